@@ -1,0 +1,9 @@
+//! The built-in filters.
+
+mod not_null;
+
+use processor::Registry;
+
+pub fn register(registry: &mut Registry) {
+    registry.filter::<not_null::NotNull>();
+}

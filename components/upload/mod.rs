@@ -1,0 +1,5 @@
+//! The built-in upload components.
+
+use processor::Registry;
+
+pub fn register(_registry: &mut Registry) {}

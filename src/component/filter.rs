@@ -1,0 +1,179 @@
+//! Filters: stateless ones, and those whose state merges.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::record::{Batch, Record, View};
+use crate::{Journal, Result, Run, Setup};
+
+/// Why a record is rejected. Logs show it, so it names fields and remedies, never values.
+pub type Reason = Cow<'static, str>;
+
+/// A named side output of a filter, from [`Setup::tag`]. Outputs read it as `from = "id.tag"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(pub(crate) usize);
+
+/// What becomes of a record.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// It goes on along the chain.
+    Keep,
+    /// It is filtered out, and counted under `f`.
+    Drop,
+    /// It goes to a tag instead of the chain.
+    To(Tag),
+    /// It goes to the rejects.
+    Reject(Reason),
+    /// The filter has used it up: it is in the filter's state, or emitted records stand for it.
+    Absorb,
+}
+
+impl Verdict {
+    /// `Keep` if true, `Drop` if not.
+    #[inline]
+    pub fn keep_if(keep: bool) -> Verdict {
+        if keep { Verdict::Keep } else { Verdict::Drop }
+    }
+
+    /// `Reject`, from any text.
+    pub fn reject(reason: impl Into<Reason>) -> Verdict {
+        Verdict::Reject(reason.into())
+    }
+}
+
+/// A step of the chain that any worker can apply to any batch.
+///
+/// The engine calls `build`, then `start`, then clones the filter once for each worker; tables
+/// that the clones share belong behind an `Arc`. What a clone holds is not checkpointed: it must
+/// emit it in `drain`, or be a [`MergeFilter`] or [`KeyedFilter`](crate::KeyedFilter).
+/// An error from a hook, or a panic, fails the run under the filter's name.
+pub trait Filter: Clone + Send + 'static {
+    /// The `name` that topologies use.
+    const NAME: &str;
+    /// `[filter.config]`.
+    type Config: DeserializeOwned + JsonSchema;
+
+    /// Checks the config and resolves its fields. It must not touch files or the network.
+    fn build(config: Self::Config, setup: &mut Setup) -> Result<Self>;
+
+    /// Runs once before any record: the place to load side inputs.
+    fn start(&mut self, _run: &Run) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs before each batch: the place to pick up a refreshed side input.
+    fn begin_batch(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads or edits one record and says what becomes of it.
+    fn process(&mut self, record: &mut Record) -> Verdict;
+
+    /// Runs after each batch. What it emits joins that batch.
+    fn end_batch(&mut self, _out: &mut Emitter) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs on each clone before every checkpoint, the last included, to emit what it holds back.
+    fn drain(&mut self, _out: &mut Emitter) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs on each clone when the input has ended, after `drain`.
+    fn finish(&mut self, _out: &mut Emitter) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A filter whose workers each gather a part of one result.
+///
+/// One more clone, the *whole*, sees no record. At each checkpoint, while the workers stand still,
+/// the engine merges every part into it, lets it release what is complete, and saves it.
+pub trait MergeFilter: Filter {
+    /// Takes all that `part` has gathered since the last call, and leaves it empty.
+    fn merge(&mut self, part: &mut Self) -> Result<()>;
+
+    /// Emits the results that are complete at `watermark` (Unix microseconds). It is `i64::MAX`
+    /// when the input has ended, and `i64::MIN` before that with a finite input.
+    fn release(&mut self, watermark: i64, out: &mut Emitter) -> Result<()>;
+
+    /// Appends what has changed since the last call. The entries are durable with the checkpoint.
+    fn save(&mut self, journal: &mut Journal) -> Result<()>;
+
+    /// Takes back one saved entry. After a restart it gets them all, oldest first.
+    fn load(&mut self, entry: &[u8]) -> Result<()>;
+}
+
+/// Where the verdicts of one filter on one batch have sent its rows.
+#[derive(Default)]
+pub(crate) struct Sorter {
+    pub kept: Vec<u32>,
+    pub tagged: Vec<Vec<u32>>,
+    pub rejected: Vec<(u32, Reason)>,
+    pub dropped: u64,
+    pub absorbed: u64,
+    pub made: u64,
+    /// The latest event time that the filter reported.
+    pub latest: i64,
+    pub watermark: i64,
+}
+
+impl Sorter {
+    pub fn reset(&mut self, tags: usize, watermark: i64) {
+        self.kept.clear();
+        self.tagged.resize_with(tags, Vec::new);
+        self.tagged.iter_mut().for_each(Vec::clear);
+        self.rejected.clear();
+        (self.dropped, self.absorbed, self.made) = (0, 0, 0);
+        (self.latest, self.watermark) = (i64::MIN, watermark);
+    }
+
+    /// Shows a row to a filter and files it under the verdict.
+    #[inline]
+    pub fn judge(&mut self, batch: &mut Batch, view: &View, row: u32, process: impl FnOnce(&mut Record) -> Verdict) {
+        match process(&mut Record { batch, view, sorter: self, row }) {
+            Verdict::Keep => self.kept.push(row),
+            Verdict::Drop => self.dropped += 1,
+            Verdict::To(tag) => self.tagged[tag.0].push(row),
+            Verdict::Reject(reason) => self.rejected.push((row, reason)),
+            Verdict::Absorb => self.absorbed += 1,
+        }
+    }
+
+    #[inline]
+    pub fn make(&mut self, batch: &mut Batch, view: &View, row: u32, fill: impl FnOnce(&mut Record) -> Verdict) {
+        self.made += 1;
+        self.judge(batch, view, row, fill);
+    }
+}
+
+/// Sends a full batch down the rest of the chain, and empties it.
+pub(crate) type Spill<'a> = &'a mut dyn FnMut(&mut Batch, &mut Sorter) -> Result<()>;
+
+/// Makes new records outside `process`. Any number can be emitted in bounded memory.
+pub struct Emitter<'a> {
+    pub(crate) batch: &'a mut Batch,
+    pub(crate) view: &'a View,
+    pub(crate) sorter: &'a mut Sorter,
+    pub(crate) spill: Option<Spill<'a>>,
+}
+
+impl Emitter<'_> {
+    /// Emits one record. It starts empty, and `fill` sets its fields and gives its verdict.
+    /// The error is that of a later stage, and should be passed on.
+    #[inline]
+    pub fn emit(&mut self, fill: impl FnOnce(&mut Record) -> Verdict) -> Result<()> {
+        let line = match self.spill {
+            Some(_) => self.batch.rows.len() as u32,
+            None => self.batch.rows.last().map_or(0, |row| row.line),
+        };
+        let row = self.batch.push_blank(line);
+        self.sorter.make(self.batch, self.view, row, fill);
+        match &mut self.spill {
+            Some(spill) if row >= 8191 || self.batch.stored() >= 512 << 10 => spill(self.batch, self.sorter),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The five kinds of component, and the registry that a topology's names are looked up in.
+//!
+//! Each kind is a trait with a name, a typed config and `build`. The config's doc comments become
+//! help, reference and JSON Schema. `build` has no side effects: `check` calls nothing else.
+
+mod filter;
+mod input;
+mod keyed;
+mod output;
+mod registry;
+mod setup;
+mod upload;
+
+pub use filter::{Emitter, Filter, MergeFilter, Reason, Tag, Verdict};
+pub(crate) use filter::{Sorter, Spill};
+pub use input::{Body, Input};
+pub use keyed::{KeyState, KeyedFilter};
+pub(crate) use keyed::Slot;
+pub use output::{Commit, Ending, Output, Records};
+pub use registry::{Description, Kind, Registry};
+pub(crate) use registry::{AnyInput, AnyMetrics, AnyOutput, AnyUpload, Built};
+pub use setup::Setup;
+pub(crate) use setup::{Scope, Wishes};
+pub use upload::{Delivery, Schedule, Upload};
+
+pub use crate::metrics::Metrics;

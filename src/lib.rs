@@ -1,0 +1,67 @@
+//! A streaming record processor: one topology wires input → filters → output → upload.
+//!
+//! A program with a filter of its own registers it and hands over to the command line:
+//!
+//! ```no_run
+//! use processor::{Field, Filter, Record, Result, Setup, Verdict};
+//!
+//! /// Writes a field in capitals.
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! #[serde(rename_all = "PascalCase")]
+//! struct Config {
+//!     /// The field to change.
+//!     field: String,
+//! }
+//!
+//! #[derive(Clone)]
+//! struct Shout(Field);
+//!
+//! impl Filter for Shout {
+//!     const NAME: &str = "Shout";
+//!     type Config = Config;
+//!
+//!     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
+//!         Ok(Shout(setup.field(&config.field)))
+//!     }
+//!
+//!     fn process(&mut self, record: &mut Record) -> Verdict {
+//!         let field = self.0;
+//!         record.set_with(field, |old, new| new.extend(old.get(field).iter().map(u8::to_ascii_uppercase)));
+//!         Verdict::Keep
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let mut registry = processor::components::builtin();
+//!     registry.filter::<Shout>();
+//!     processor::cli::run(registry)
+//! }
+//! ```
+//!
+//! [`Topology`] loads and runs a topology without the command line.
+
+#![deny(unsafe_code)]
+#![warn(missing_docs)]
+
+// Built-in components name the library as a user's would.
+extern crate self as processor;
+
+pub mod cli;
+mod component;
+#[path = "../components/mod.rs"]
+pub mod components;
+pub mod config;
+mod engine;
+pub mod format;
+pub mod metrics;
+mod record;
+mod state;
+pub mod testing;
+mod topology;
+
+pub use anyhow::{Error, Result};
+pub use component::*;
+pub use engine::{Control, Feed, Receipt, Run, RunOptions, Status, Stream, Summary};
+pub use record::{Column, Field, Record, RecordRef, Source};
+pub use state::{Journal, PendingFile};
+pub use topology::{Loader, Topology};

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    processor::cli::run(processor::components::builtin())
+}

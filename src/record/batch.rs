@@ -1,0 +1,166 @@
+//! A chunk of input with the positions of its records. A worker reuses one for its whole life.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Field, Layout, Source};
+
+const FLAG: u32 = 1 << 31;
+
+/// Where a value lies. The top bit of `start` says "in the arena", that of `len` "edited".
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
+    start: u32,
+    len: u32,
+}
+
+impl Span {
+    pub const EMPTY: Span = Span { start: 0, len: 0 };
+
+    /// A part of the chunk.
+    #[inline]
+    pub fn of(start: u32, end: u32) -> Span {
+        Span { start, len: end - start }
+    }
+
+    #[inline]
+    pub fn is_edited(self) -> bool {
+        self.len & FLAG != 0
+    }
+
+    #[inline]
+    pub fn part(self, range: Range<usize>) -> Span {
+        assert!(range.start <= range.end && range.end <= (self.len & !FLAG) as usize, "the range is outside the value");
+        Span { start: self.start + range.start as u32, len: range.len() as u32 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Row {
+    /// The raw text in the chunk, without the line end.
+    pub start: u32,
+    pub end: u32,
+    /// The line, counted from the batch's first.
+    pub line: u32,
+    /// The index of the row's first entry in `Batch::marks`.
+    pub mark: u32,
+    /// How many cells the raw text has.
+    pub width: u32,
+    /// Whether a filter has written to it.
+    pub touched: bool,
+    /// Whether the raw text no longer supplies any column.
+    pub detached: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// The input. It is longer than the records in it, so that a refill need not clear it.
+    pub chunk: Vec<u8>,
+    /// Edited and unescaped values.
+    arena: Vec<u8>,
+    pub rows: Vec<Row>,
+    /// `stride` values for each row, one for each field of the topology.
+    pub cells: Vec<Span>,
+    pub stride: usize,
+    /// The positions of the separators. Each row has those of its first `split` cells.
+    pub marks: Vec<u32>,
+    pub split: u32,
+    pub first_line: u64,
+    pub layout: Arc<Layout>,
+    pub source: Arc<Source>,
+    pub scratch: Vec<u8>,
+}
+
+impl Batch {
+    pub fn new(stride: usize) -> Batch {
+        Batch { stride, ..Batch::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.arena.clear();
+        self.rows.clear();
+        self.cells.clear();
+    }
+
+    #[inline]
+    pub fn span(&self, row: u32, field: Field) -> Span {
+        self.cells[row as usize * self.stride + field.index()]
+    }
+
+    #[inline]
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        let buffer = if span.start & FLAG == 0 { &self.chunk } else { &self.arena };
+        let start = (span.start & !FLAG) as usize;
+        &buffer[start..start + (span.len & !FLAG) as usize]
+    }
+
+    #[inline]
+    pub fn get(&self, row: u32, field: Field) -> &[u8] {
+        self.bytes(self.span(row, field))
+    }
+
+    #[inline]
+    pub fn raw(&self, row: u32) -> &[u8] {
+        let row = &self.rows[row as usize];
+        &self.chunk[row.start as usize..row.end as usize]
+    }
+
+    #[inline]
+    pub fn line(&self, row: u32) -> u64 {
+        self.first_line + u64::from(self.rows[row as usize].line)
+    }
+
+    /// Puts in the arena what `write` makes of the chunk.
+    #[inline]
+    pub fn store_with(&mut self, write: impl FnOnce(&[u8], &mut Vec<u8>)) -> Span {
+        let start = self.arena.len();
+        write(&self.chunk, &mut self.arena);
+        assert!(self.arena.len() < FLAG as usize, "the values written to one batch pass the limit of 2 GiB");
+        Span { start: start as u32 | FLAG, len: (self.arena.len() - start) as u32 }
+    }
+
+    #[inline]
+    pub fn store(&mut self, value: &[u8]) -> Span {
+        self.store_with(|_, arena| arena.extend_from_slice(value))
+    }
+
+    pub fn stored(&self) -> usize {
+        self.arena.len()
+    }
+
+    #[inline]
+    pub fn edit(&mut self, row: u32, field: Field, mut span: Span) {
+        span.len |= FLAG;
+        let base = row as usize * self.stride;
+        self.cells[base + field.index()] = span;
+        self.rows[row as usize].touched = true;
+        for (_, other) in self.layout.aliases.iter().filter(|(one, _)| *one == field) {
+            self.cells[base + other.index()] = span;
+        }
+    }
+
+    pub fn keep_only(&mut self, row: u32, fields: &[Field]) {
+        let kept: smallvec::SmallVec<[Span; 32]> = fields.iter().map(|&field| self.span(row, field)).collect();
+        self.cells[row as usize * self.stride..][..self.stride].fill(Span::EMPTY);
+        self.rows[row as usize].detached = true;
+        for (&field, span) in fields.iter().zip(kept) {
+            self.edit(row, field, span);
+        }
+    }
+
+    #[inline]
+    pub fn duplicate(&mut self, row: u32) -> u32 {
+        let base = row as usize * self.stride;
+        self.cells.extend_from_within(base..base + self.stride);
+        self.rows.push(self.rows[row as usize]);
+        self.rows.len() as u32 - 1
+    }
+
+    /// Adds a row with no raw text and every field empty.
+    #[inline]
+    pub fn push_blank(&mut self, line: u32) -> u32 {
+        self.cells.resize(self.cells.len() + self.stride, Span::EMPTY);
+        self.rows.push(Row { line, touched: true, detached: true, ..Row::default() });
+        self.rows.len() as u32 - 1
+    }
+}
