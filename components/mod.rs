@@ -1,9 +1,15 @@
 //! The built-in components. They use only the public API, as a user's would.
 
+#[cfg(feature = "aws")]
+mod aws;
+mod expression;
 mod filter;
 mod input;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod metrics;
 mod output;
+mod store;
 mod upload;
 
 use processor::Registry;

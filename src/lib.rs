@@ -53,6 +53,7 @@ pub mod components;
 pub mod config;
 mod engine;
 pub mod format;
+pub mod log;
 pub mod metrics;
 mod record;
 mod state;

@@ -1,5 +1,13 @@
-//! The built-in input components.
+//! The built-in inputs.
+
+pub mod list;
+pub mod queue;
+pub mod tcp;
 
 use processor::Registry;
 
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    list::register(registry);
+    queue::register(registry);
+    tcp::register(registry);
+}

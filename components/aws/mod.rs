@@ -1,0 +1,1 @@
+//! The AWS clients that components share.

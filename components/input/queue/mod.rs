@@ -1,0 +1,5 @@
+//! Queues and streams.
+
+use processor::Registry;
+
+pub fn register(_registry: &mut Registry) {}

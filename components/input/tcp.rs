@@ -1,0 +1,5 @@
+//! Connections.
+
+use processor::Registry;
+
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,1 @@
+//! What the Kafka input and output share.

@@ -1,0 +1,5 @@
+//! Files.
+
+use processor::Registry;
+
+pub fn register(_registry: &mut Registry) {}

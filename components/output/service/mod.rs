@@ -1,0 +1,5 @@
+//! Outputs to servers.
+
+use processor::Registry;
+
+pub fn register(_registry: &mut Registry) {}

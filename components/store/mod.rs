@@ -1,0 +1,1 @@
+//! Files by location: local, S3 or HTTP.

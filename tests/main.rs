@@ -1,0 +1,12 @@
+//! Drives the real program, with real servers where it needs them.
+
+mod engine;
+mod filters;
+mod formats;
+mod network;
+mod program;
+mod projects;
+mod queues;
+mod servers;
+mod sql;
+mod stores;
