@@ -1,0 +1,48 @@
+//! Finds objects in S3.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use processor::Result;
+
+use super::glob::Glob;
+use super::{Content, Entry};
+use crate::components::aws::s3::Bucket;
+
+pub fn file(bucket: &Bucket, key: &str) -> Result<Option<Entry>> {
+    if key.is_empty() || key.ends_with('/') {
+        return Ok(None);
+    }
+    match bucket.object(key) {
+        Ok(object) => Ok(Some(Entry { source: object.source(), content: Content::Object(object) })),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        // A role that may list only some prefixes is refused, not told that no key is spelt like the glob.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && Glob::parse(key).is_some() => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub fn list(
+    bucket: &Bucket,
+    key: &str,
+    keep: &dyn Fn(&[u8]) -> bool,
+    each: &mut dyn FnMut(Entry) -> bool,
+) -> Result<()> {
+    let (prefix, glob) = match Glob::parse(key) {
+        Some(glob) => (Glob::literal_start(key).to_owned(), glob),
+        None => (Glob::below(key).folder, Glob::below(key)),
+    };
+    for object in bucket.list(&prefix, glob.is_deep()) {
+        let object = object?;
+        let Some(relative) = object.key.strip_prefix(&glob.folder) else { continue };
+        let hidden = relative.split('/').any(|name| glob.hides(Path::new(name)));
+        if !hidden && glob.matches(Path::new(relative)) && keep(object.key.as_bytes()) {
+            let mut source = object.source();
+            source.relative = Some(relative.into());
+            if !each(Entry { source, content: Content::Object(object) }) {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
