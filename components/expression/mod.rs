@@ -1,1 +1,4 @@
 //! SQL expressions.
+
+pub mod convert;
+mod decimal;

@@ -1,0 +1,253 @@
+//! Reads a field's text as a number, a truth value or a time, and writes times back.
+//!
+//! Spaces around a value are ignored. An error says what the text is not and what to do about it,
+//! and never quotes it: callers put the field's name in front. `mark` is `[csv] decimal`.
+
+use std::io::Write;
+
+use jiff::SignedDuration;
+use jiff::civil::{self, DateTime};
+use jiff::fmt::temporal::Pieces;
+
+use super::decimal::{Decimal, MAX_SCALE, Rounding, power};
+
+/// Why a value is refused, with the remedy.
+pub type Refusal = &'static str;
+
+/// One second, in microseconds.
+pub const SECOND: i64 = 1_000_000;
+/// One day, in microseconds.
+pub const DAY: i64 = 86_400 * SECOND;
+
+pub(super) const TOO_LONG: Refusal = "the number needs more than 38 digits; cast to double for an approximate one";
+pub(super) const OUT_OF_RANGE: Refusal = "the time is outside the years 0 to 9999";
+const NOT_A_TIME: Refusal =
+    "not an RFC 3339 time, an ISO date or Unix seconds; give its layout to strptime, as in strptime(x, '%d/%m/%Y')";
+const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+
+/// The value of 1 to 18 digits with nothing else: most numbers, and the only case that must be fast.
+#[inline]
+fn digits(text: &[u8]) -> Option<i64> {
+    if !(1..=18).contains(&text.len()) {
+        return None;
+    }
+    text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+}
+
+fn not_a_number(text: &[u8], mark: u8) -> Refusal {
+    match mark {
+        b'.' if text.contains(&b',') => {
+            "not a number; set [csv] decimal = \",\" for a decimal comma, or remove thousands separators with replace(x, ',', '')"
+        }
+        b',' if text.contains(&b'.') => {
+            "not a number under [csv] decimal = \",\"; remove thousands separators with replace(x, '.', '')"
+        }
+        _ => "not a number; clean it with replace or regexp_extract, or make it NULL with try_cast(x AS decimal)",
+    }
+}
+
+/// An exact number: `-12`, `1.50`, `2e3`.
+#[inline]
+pub fn number(text: &[u8], mark: u8) -> Result<Decimal, Refusal> {
+    match digits(text) {
+        Some(whole) => Ok(whole.into()),
+        None => any_number(text.trim_ascii(), mark),
+    }
+}
+
+fn any_number(text: &[u8], mark: u8) -> Result<Decimal, Refusal> {
+    let wrong = || not_a_number(text, mark);
+    let unsigned = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
+    let (mut units, mut count, mut point, mut exponent) = (0i128, 0i64, None, 0i32);
+    for (at, &byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' if units >= power(37) => return Err(TOO_LONG),
+            b'0'..=b'9' => (units, count) = (units * 10 + i128::from(byte - b'0'), count + 1),
+            b'e' | b'E' => {
+                exponent = str::from_utf8(&unsigned[at + 1..]).ok().and_then(|n| n.parse().ok()).ok_or_else(wrong)?;
+                break;
+            }
+            _ if byte == mark && point.is_none() => point = Some(count),
+            _ => return Err(wrong()),
+        }
+    }
+    if count == 0 {
+        return Err(wrong());
+    }
+    let units = if text[0] == b'-' { -units } else { units };
+    match count - point.unwrap_or(count) - i64::from(exponent) {
+        scale @ -38..0 => units.checked_mul(power(-scale as u8)).and_then(|units| Decimal::new(units, 0)),
+        scale if (0..=MAX_SCALE.into()).contains(&scale) => Decimal::new(units, scale as u8),
+        _ => None,
+    }
+    .ok_or(TOO_LONG)
+}
+
+/// A whole number of 64 bits. `2.0` is one, `2.5` is not.
+#[inline]
+pub fn integer(text: &[u8], mark: u8) -> Result<i64, Refusal> {
+    const NOT_WHOLE: Refusal = "not a whole number of 64 bits; round it with round(x), or use float or text";
+    digits(text).map_or_else(|| any_number(text.trim_ascii(), mark)?.to_integer().ok_or(NOT_WHOLE), Ok)
+}
+
+/// A finite float.
+pub fn float(text: &[u8], mark: u8) -> Result<f64, Refusal> {
+    let parse = |text: &[u8]| str::from_utf8(text).ok()?.parse::<f64>().ok().filter(|float| float.is_finite());
+    let text = text.trim_ascii();
+    let parsed = match mark {
+        b'.' => parse(text),
+        _ if text.contains(&b'.') => None,
+        _ => parse(&text.iter().map(|&b| if b == mark { b'.' } else { b }).collect::<smallvec::SmallVec<[u8; 32]>>()),
+    };
+    parsed.ok_or_else(|| not_a_number(text, mark))
+}
+
+/// `true`, `t`, `yes`, `y` or `1`, or their opposites, in any case.
+pub fn boolean(text: &[u8]) -> Result<bool, Refusal> {
+    let among = |words: [&str; 5]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text.trim_ascii()));
+    if among(["true", "t", "yes", "y", "1"]) {
+        Ok(true)
+    } else if among(["false", "f", "no", "n", "0"]) {
+        Ok(false)
+    } else {
+        Err("not true, false, yes, no, 1 or 0; compare it instead, as in x = 'on'")
+    }
+}
+
+/// The UTC day of anything that [`timestamp`] reads, in days since 1970.
+pub fn date(text: &[u8]) -> Result<i32, Refusal> {
+    timestamp(text).map(|micros| micros.div_euclid(DAY) as i32)
+}
+
+/// An RFC 3339 time, an ISO date or Unix seconds, in Unix microseconds. No offset means UTC.
+#[inline]
+pub fn timestamp(text: &[u8]) -> Result<i64, Refusal> {
+    match digits(text) {
+        Some(seconds) if matches!(text.len(), 9 | 10) => Ok(seconds * SECOND),
+        _ => any_timestamp(text.trim_ascii()),
+    }
+}
+
+fn any_timestamp(text: &[u8]) -> Result<i64, Refusal> {
+    if text.get(4) != Some(&b'-') {
+        match any_number(text, b'.') {
+            Ok(seconds) => return unix_seconds(seconds),
+            _ if !text.contains(&b'T') => return Err(NOT_A_TIME),
+            _ => {}
+        }
+    }
+    let pieces = Pieces::parse(text.strip_suffix(b" UTC").unwrap_or(text)).map_err(|_| NOT_A_TIME)?;
+    let offset = match pieces.to_numeric_offset() {
+        None if pieces.time_zone_annotation().is_some() => return Err(NOT_A_TIME),
+        offset => offset.map_or(0, |offset| i64::from(offset.seconds())),
+    };
+    in_range(micros(pieces.date().to_datetime(pieces.time().unwrap_or_default())) - offset * SECOND)
+}
+
+/// Unix seconds, unless the number is more likely something else.
+pub(super) fn unix_seconds(seconds: Decimal) -> Result<i64, Refusal> {
+    let whole = seconds.split().0;
+    if whole.abs() >= power(11) {
+        return Err("too large for Unix seconds; use epoch_ms(x) for milliseconds, or strptime for packed digits");
+    }
+    if matches!((whole / 10_000, whole / 100 % 100, whole % 100), (1900..2200, 1..=12, 1..=31)) {
+        return Err("could be a date or Unix seconds; say which with strptime(x, '%Y%m%d') or to_timestamp(x)");
+    }
+    scaled(seconds, SECOND).and_then(in_range)
+}
+
+/// A count of units, each of `unit` microseconds, in whole microseconds.
+pub(super) fn scaled(count: Decimal, unit: i64) -> Result<i64, Refusal> {
+    let micros = || count.times(unit.into())?.rounded(0, Rounding::Down)?.to_integer();
+    micros().ok_or(OUT_OF_RANGE)
+}
+
+/// Refuses a time that RFC 3339 cannot show.
+pub(super) fn in_range(micros: i64) -> Result<i64, Refusal> {
+    if (-719_528 * DAY..2_932_897 * DAY).contains(&micros) { Ok(micros) } else { Err(OUT_OF_RANGE) }
+}
+
+/// The UTC calendar time. `jiff::Timestamp` is avoided: it ends before 9999-12-31, a common "never".
+pub(super) fn calendar(micros: i64) -> DateTime {
+    EPOCH.saturating_add(SignedDuration::from_micros(micros))
+}
+
+/// Undoes [`calendar`].
+pub(super) fn micros(time: DateTime) -> i64 {
+    time.duration_since(EPOCH).as_nanos().div_euclid(1000) as i64
+}
+
+/// Appends an ISO date.
+pub fn write_date(days: i32, out: &mut Vec<u8>) {
+    write!(out, "{}", calendar(i64::from(days) * DAY).date()).expect("a Vec takes any write");
+}
+
+/// Appends an RFC 3339 time in UTC.
+pub fn write_timestamp(micros: i64, out: &mut Vec<u8>) {
+    write!(out, "{}Z", calendar(micros)).expect("a Vec takes any write");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_right_or_refused() {
+        for (text, whole) in [("010", 10), (" -7 ", -7), ("+2.0", 2), ("1.5e3", 1500), ("5.", 5)] {
+            assert_eq!(integer(text.as_bytes(), b'.'), Ok(whole));
+            assert_eq!(float(text.as_bytes(), b'.'), Ok(whole as f64));
+        }
+        for text in ["", "-", ".", "e3", "1e", "1.2.3", "0x10", "1 000", "$5", "nan", "inf", "1e999", "--1"] {
+            assert!(number(text.as_bytes(), b'.').is_err() && float(text.as_bytes(), b'.').is_err(), "{text}");
+        }
+        assert!(integer(b"2.5", b'.').is_err() && integer(b"9223372036854775808", b'.').is_err());
+        assert_eq!(integer(b"-9223372036854775808", b'.'), Ok(i64::MIN));
+    }
+
+    #[test]
+    fn the_decimal_mark_is_never_guessed() {
+        assert_eq!(float(b"1,5", b','), Ok(1.5));
+        assert_eq!(number(b"1,5", b','), number(b"1.5", b'.'));
+        for (text, mark) in [(b"1,234", b'.'), (b"1.234", b',')] {
+            assert!(number(text, mark).unwrap_err().contains("[csv] decimal"));
+            assert!(float(text, mark).unwrap_err().contains("[csv] decimal"));
+        }
+    }
+
+    #[test]
+    fn times_are_converted_to_utc() {
+        for (text, shown) in [
+            ("1700000000", "2023-11-14T22:13:20Z"),
+            ("1700000000.25", "2023-11-14T22:13:20.25Z"),
+            ("-1", "1969-12-31T23:59:59Z"),
+            ("2024-02-29", "2024-02-29T00:00:00Z"),
+            ("2024-03-01 00:30", "2024-03-01T00:30:00Z"),
+            ("2024-03-01T00:30:00+02:00", "2024-02-29T22:30:00Z"),
+            ("2024-03-01 00:30:00.1234567 UTC", "2024-03-01T00:30:00.123456Z"),
+            ("20240301T003000Z", "2024-03-01T00:30:00Z"),
+            ("9999-12-31T23:59:59Z", "9999-12-31T23:59:59Z"),
+            ("0000-01-01", "0000-01-01T00:00:00Z"),
+        ] {
+            let mut out = Vec::new();
+            write_timestamp(timestamp(text.as_bytes()).expect(text), &mut out);
+            assert_eq!(out, shown.as_bytes(), "{text}");
+        }
+        assert_eq!(date(b"1969-12-31T23:00:00Z"), Ok(-1));
+    }
+
+    #[test]
+    fn other_spellings_of_times_name_the_function_to_use() {
+        for (text, remedy) in [
+            ("01/02/2024", "strptime"),
+            ("01-02-24", "strptime"),
+            ("15.01.2024", "strptime"),
+            ("2023-02-29", "strptime"),
+            ("2024-01-15T10:00[Europe/Paris]", "strptime"),
+            ("20240115", "%Y%m%d"),
+            ("202401151030", "strptime"),
+            ("1700000000000", "epoch_ms"),
+        ] {
+            assert!(timestamp(text.as_bytes()).expect_err(text).contains(remedy), "{text}");
+        }
+    }
+}
