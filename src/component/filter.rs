@@ -172,7 +172,7 @@ impl Emitter<'_> {
         let row = self.batch.push_blank(line);
         self.sorter.make(self.batch, self.view, row, fill);
         match &mut self.spill {
-            Some(spill) if row >= 8191 || self.batch.stored() >= 512 << 10 => spill(self.batch, self.sorter),
+            Some(spill) if row >= 8191 || self.batch.arena.len() >= 512 << 10 => spill(self.batch, self.sorter),
             _ => Ok(()),
         }
     }

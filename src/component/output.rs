@@ -148,10 +148,10 @@ impl<'a> Records<'a> {
     /// Runs `work` once the source's earlier batches have run theirs. For the handles of
     /// [`Output::fork`], once in each `write`; what comes before and after runs in parallel.
     pub fn in_order<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.turn.wait()?;
+        self.turn.wait();
         let result = work()?;
         if !self.more {
-            self.turn.pass()?;
+            self.turn.pass();
         }
         Ok(result)
     }

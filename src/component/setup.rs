@@ -19,6 +19,8 @@ pub(crate) struct Scope<'a> {
     pub csv: CsvOptions,
     pub meter: Meter,
     pub users: Vec<(String, &'a Node, bool)>,
+    /// The sections of filters that could not be built, and so declared none of their fields.
+    pub broken: Vec<&'a Node>,
     pub endless: bool,
     pub partition: Option<(u32, u32)>,
 }
@@ -32,6 +34,8 @@ pub(crate) struct Wishes {
     pub stdout: bool,
     /// Folders in which its files will be.
     pub folders: Vec<PathBuf>,
+    /// The paths that it reads or writes, as globs.
+    pub paths: Vec<String>,
     pub output_fields: Vec<(String, Field)>,
     pub instance: usize,
     pub procs: usize,
@@ -73,7 +77,7 @@ impl Setup<'_, '_> {
 
     /// A field to write. If the topology has `[fields]` it must exist, as in Baker; if not, it is added.
     pub fn target(&mut self, name: &str) -> Field {
-        if self.written(name).is_none() && self.scope.fields.declared.is_some() {
+        if self.written(name).is_none() && self.has_declared_fields() {
             self.check_declared(name, self.section.line_mentioning(name));
         }
         self.add_field(name)
@@ -204,7 +208,17 @@ impl Setup<'_, '_> {
         self.wishes.folders.push(folder.into());
     }
 
-    fn report(&mut self, line: u32, message: impl Display) {
+    /// Declares, as a glob, files that an input or a filter reads. `build` orders topologies by it.
+    pub fn reads(&mut self, glob: &str) {
+        self.wishes.paths.push(glob.into());
+    }
+
+    /// Declares, as a glob, files that an output writes. `build` orders topologies by it.
+    pub fn writes(&mut self, glob: &str) {
+        self.wishes.paths.push(glob.into());
+    }
+
+    pub(crate) fn report(&mut self, line: u32, message: impl Display) {
         let message = self.scope.variables.conceal(&format!("{}: {message}", self.label));
         self.scope.mistakes.add(line, message);
     }
@@ -213,7 +227,7 @@ impl Setup<'_, '_> {
     fn written(&self, name: &str) -> Option<Field> {
         let fields = &self.scope.fields;
         let find = |same: &dyn Fn(&str) -> bool| self.shape.written.iter().copied().find(|&f| same(fields.name(f)));
-        let loose = fields.declared.is_none() && !self.shape.source;
+        let loose = !self.has_declared_fields() && !self.shape.source;
         find(&|own| own == name).or_else(|| find(&|own| loose && normalize(own) == normalize(name)))
     }
 
@@ -227,7 +241,9 @@ impl Setup<'_, '_> {
         let Some(names) = self.field_names().filter(|names| !names.iter().any(|known| known == name)) else {
             return true;
         };
-        self.report(line, format!("no field {name:?}; {}", suggest(name, &names)));
+        if !self.scope.broken.iter().any(|section| section.find(&|text| text.contains(name)).is_some()) {
+            self.report(line, format!("no field {name:?}; {}", suggest(name, &names)));
+        }
         false
     }
 }

@@ -65,7 +65,7 @@ impl Feed {
     pub fn add(&self, mut source: Source, open: impl FnOnce() -> Result<Body> + Send + 'static) -> Result<()> {
         let shared = &self.run.shared;
         match shared.admit(&mut source)? {
-            Some(resume) => shared.queue.add(Pulled::new(source, resume, Box::new(open))),
+            Some(resume) => shared.queue.add(Pulled { source, resume, open: Box::new(open) }),
             None => Ok(()),
         }
     }
@@ -73,6 +73,11 @@ impl Feed {
     /// Whether [`Feed::add`] would read this source. Ask before fetching ahead.
     pub fn wants(&self, source: &Source) -> bool {
         self.run.shared.wants(source)
+    }
+
+    /// Says that an entry of the config matches no source. The result is the error to return.
+    pub fn nothing_matches(&self, entry: &str, remedy: impl std::fmt::Display) -> Result<()> {
+        anyhow::bail!("nothing matches {entry}; {remedy}")
     }
 
     /// Adds to the totals of the progress bar, for an input that lists ahead of [`Feed::add`].
@@ -112,7 +117,8 @@ impl Feed {
 
     /// Starts a source that comes as messages of whole, uncompressed records, such as a shard.
     pub fn stream(&self, mut source: Source) -> Result<Stream> {
-        self.run.shared.admit(&mut source)?;
+        source.version = None;
+        source.number = self.run.shared.number_source();
         Ok(Stream { feed: self.clone(), source: Some(source), reading: None })
     }
 
@@ -149,7 +155,7 @@ impl Stream {
             self.reading = Some(Reading::of_messages(shared, source)?);
         }
         let reading = self.reading.as_mut().context("the stream has failed")?;
-        shared.queue.push(Job::Chunk(reading.message(shared, records, receipt)?))
+        shared.queue.push(Job::Chunk(reading.message(records, receipt)?))
     }
 }
 

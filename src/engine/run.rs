@@ -24,12 +24,12 @@ pub struct Run {
 impl Run {
     /// Whether the input should stop: a signal has come, or the run has failed or ended.
     pub fn is_stopping(&self) -> bool {
-        self.shared.control.is_stopping()
+        self.shared.halt.is_set()
     }
 
     /// Waits, but not past a stop. Returns whether the run goes on.
     pub fn sleep(&self, time: Duration) -> bool {
-        self.shared.control.sleep(time)
+        self.shared.halt.sleep(time)
     }
 
     /// Fails the run under the component's name, from any thread.
@@ -87,6 +87,11 @@ impl Run {
     /// It is an error if this batch has already made one of that name.
     pub fn create_file(&self, path: &Path) -> Result<PendingFile> {
         self.shared.files.create(path, &self.folders, self.upload)
+    }
+
+    /// Hands a file that the output has finished in place to the upload, at the next checkpoint.
+    pub fn adopt_file(&self, path: &Path) -> Result<()> {
+        self.shared.files.adopt(path, self.upload)
     }
 
     /// Takes back a file that was open at the last checkpoint, cut to its length then, by its

@@ -23,6 +23,15 @@ impl Span {
         Span { start, len: end - start }
     }
 
+    /// What `write` appends to a batch's arena.
+    #[inline]
+    pub fn stored(arena: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Span {
+        let start = arena.len();
+        write(arena);
+        assert!(arena.len() < FLAG as usize, "the values written to one batch pass the limit of 2 GiB");
+        Span { start: start as u32 | FLAG, len: (arena.len() - start) as u32 }
+    }
+
     #[inline]
     pub fn is_edited(self) -> bool {
         self.len & FLAG != 0
@@ -52,12 +61,21 @@ pub(crate) struct Row {
     pub detached: bool,
 }
 
+impl Row {
+    /// Where a CSV cell starts and ends, with its quotes. The column is below `width` and `Batch::split`.
+    #[inline]
+    pub fn cell(&self, marks: &[u32], column: u32) -> (u32, u32) {
+        let mark = (self.mark + column) as usize;
+        (if column == 0 { self.start } else { marks[mark - 1] + 1 }, marks[mark].min(self.end))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Batch {
     /// The input. It is longer than the records in it, so that a refill need not clear it.
     pub chunk: Vec<u8>,
     /// Edited and unescaped values.
-    arena: Vec<u8>,
+    pub arena: Vec<u8>,
     pub rows: Vec<Row>,
     /// `stride` values for each row, one for each field of the topology.
     pub cells: Vec<Span>,
@@ -110,22 +128,9 @@ impl Batch {
         self.first_line + u64::from(self.rows[row as usize].line)
     }
 
-    /// Puts in the arena what `write` makes of the chunk.
-    #[inline]
-    pub fn store_with(&mut self, write: impl FnOnce(&[u8], &mut Vec<u8>)) -> Span {
-        let start = self.arena.len();
-        write(&self.chunk, &mut self.arena);
-        assert!(self.arena.len() < FLAG as usize, "the values written to one batch pass the limit of 2 GiB");
-        Span { start: start as u32 | FLAG, len: (self.arena.len() - start) as u32 }
-    }
-
     #[inline]
     pub fn store(&mut self, value: &[u8]) -> Span {
-        self.store_with(|_, arena| arena.extend_from_slice(value))
-    }
-
-    pub fn stored(&self) -> usize {
-        self.arena.len()
+        Span::stored(&mut self.arena, |arena| arena.extend_from_slice(value))
     }
 
     #[inline]

@@ -1,0 +1,29 @@
+//! Threads, queues and checkpoints. `docs/architecture.md` follows a batch through them.
+
+mod checkpoint;
+mod clock;
+mod coordinator;
+mod feed;
+mod keyed;
+mod lane;
+mod memory;
+mod options;
+mod order;
+mod pipeline;
+mod plan;
+mod queue;
+mod rejects;
+mod run;
+mod shared;
+mod stage;
+mod uploader;
+mod worker;
+
+pub(crate) use coordinator::run;
+pub use feed::{Feed, Receipt, Stream};
+pub(crate) use keyed::Keyed;
+pub use options::{Control, RunOptions, Status, Summary};
+pub(crate) use order::Turn;
+pub(crate) use plan::{Edge, Part, Plan, Settings, Stage, Work};
+pub use run::Run;
+pub(crate) use stage::{AnyFilter, Merging, Stateless, guard};

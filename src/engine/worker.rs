@@ -1,0 +1,322 @@
+//! One worker: it frames a chunk and takes the batch through every stage while it is in cache.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+
+use super::lane::{Lane, Pulled, Reading};
+use super::pipeline::{Live, Node, Pipeline};
+use super::queue::Task;
+use super::rejects::{RejectFile, Rejected};
+use super::shared::{Shared, Stopped};
+use super::stage::{AnyFilter, Pass, guard};
+use super::{Edge, Turn};
+use crate::component::{AnyOutput, Sorter};
+use crate::format::{Cut, Framer};
+use crate::record::{Batch, Layout, View};
+use crate::{Emitter, Reason, RecordRef, Records, Result, Source};
+
+/// What a worker has of a stage for itself.
+#[derive(Default)]
+pub(super) enum Own {
+    #[default]
+    Nothing,
+    Filter(Box<dyn AnyFilter>),
+    Output(Box<dyn AnyOutput>),
+}
+
+#[derive(Default)]
+struct Seat {
+    own: Own,
+    sorter: Sorter,
+    view: Option<(Arc<Layout>, Arc<View>)>,
+}
+
+pub(super) struct Worker {
+    shared: Arc<Shared>,
+    pipeline: Arc<Pipeline>,
+    /// One for each stage.
+    seats: Vec<Seat>,
+    framer: Framer,
+    batch: Batch,
+    /// `0, 1, 2…`: the rows of a whole batch.
+    all: Vec<u32>,
+    rejected: Rejected,
+    reject_batch: Batch,
+    shards: Vec<Vec<u32>>,
+}
+
+/// A worker's thread. The lock is free between tasks, which is when a checkpoint takes it.
+pub(super) fn work(shared: &Shared, worker: &Mutex<Worker>) {
+    let mut own = None;
+    while let Some(task) = shared.queue.take(own.as_ref()) {
+        if let Err(error) = guard(|| worker.lock().perform(task, &mut own)) {
+            shared.fail(error);
+        }
+        if shared.queue.finish() && !shared.settings.endless {
+            shared.wake();
+        }
+    }
+}
+
+impl Worker {
+    pub fn new(shared: Arc<Shared>, pipeline: Arc<Pipeline>, own: Vec<Own>) -> Worker {
+        let stride = shared.binder().fields.named.len();
+        Worker {
+            seats: own.into_iter().map(|own| Seat { own, ..Seat::default() }).collect(),
+            framer: Framer::new(shared.settings.max_record),
+            batch: Batch::new(stride),
+            reject_batch: Batch::new(stride),
+            all: Vec::new(),
+            rejected: Rejected::default(),
+            shards: Vec::new(),
+            shared,
+            pipeline,
+        }
+    }
+
+    fn perform(&mut self, task: Task, own: &mut Option<Arc<Lane>>) -> Result<()> {
+        let shared = self.shared.clone();
+        match task {
+            Task::Open(Pulled { source, resume, open }) => {
+                let name = source.name.clone();
+                let reading = guard(|| Reading::open(&shared, source, resume, open()?, false));
+                let reading = reading.with_context(|| format!("cannot read {name}"))?;
+                *own = Some(reading.lane.clone());
+                shared.queue.put_back(Some(reading));
+                Ok(())
+            }
+            Task::Read(mut reading, turn) => {
+                let lane = own.insert(reading.lane.clone());
+                let cut = reading.next(&mut self.batch.chunk).with_context(|| format!("cannot read {}", lane.source.name))?;
+                let last = cut.last;
+                shared.queue.put_back((!last).then_some(reading));
+                self.process(lane, cut, last, turn)
+            }
+            Task::Chunk(chunk, turn) => {
+                shared.recycle(std::mem::replace(&mut self.batch.chunk, chunk.data));
+                self.process(&chunk.lane, chunk.cut, chunk.closed, turn)
+            }
+        }
+    }
+
+    fn process(&mut self, lane: &Lane, cut: Cut, closed: bool, mut turn: Turn) -> Result<()> {
+        let (mut batch, mut all, pipeline) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.all), self.pipeline.clone());
+        let (counts, last) = (&self.shared.counts, cut.last);
+        counts.bytes_read.add(cut.length as u64);
+        lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
+        counts.read.add((batch.rows.len() + self.framer.faults.len()) as u64);
+        counts.unparsable.add(self.framer.faults.len() as u64);
+        for (row, reason) in self.framer.faults.drain(..) {
+            let raw = &batch.chunk[row.start as usize..row.end as usize];
+            self.rejected.push(batch.first_line + u64::from(row.line), None, reason, |text| text.extend_from_slice(raw));
+        }
+
+        let count = batch.rows.len();
+        all.extend(all.len() as u32..count as u32);
+        self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)?;
+        self.send_rejects(&lane.source, &mut turn)?;
+        if last {
+            self.shared.end_source(&lane.source);
+            for node in &pipeline.nodes {
+                if let Live::Filter { clock, .. } = &node.stage.work {
+                    // The source's earlier batches may still be on their way to this clock.
+                    turn.step = u32::MAX - 1;
+                    turn.wait();
+                    clock.lock().end(lane.source.number);
+                }
+            }
+        }
+        (self.batch, self.all) = (batch, all);
+        Ok(())
+    }
+
+    /// Sends rows along edges. Where there are several, each starts from the same values.
+    fn follow(&mut self, edges: &[Edge], batch: &mut Batch, kept: &[u32], tagged: &[Vec<u32>], turn: &mut Turn) -> Result<()> {
+        let pipeline = self.pipeline.clone();
+        for (index, edge) in edges.iter().enumerate() {
+            let rows = edge.tag.map_or(kept, |tag| &tagged[tag]);
+            if rows.is_empty() {
+                continue;
+            }
+            let node = &pipeline.nodes[edge.to];
+            let edits = index + 1 < edges.len() && matches!(node.stage.work, Live::Filter { .. });
+            let before = edits.then(|| (batch.rows.clone(), batch.cells.clone()));
+            node.tally.received.add(rows.len() as u64);
+            turn.step = node.step;
+            match &node.stage.work {
+                Live::Filter { .. } => self.filter(edge.to, node, batch, rows, turn)?,
+                Live::Output { .. } => self.write(edge.to, node, batch, rows, turn)?,
+            }
+            if let Some(before) = before {
+                (batch.rows, batch.cells) = before;
+            }
+        }
+        Ok(())
+    }
+
+    fn view(&mut self, index: usize, layout: &Arc<Layout>) -> Arc<View> {
+        let cached = &mut self.seats[index].view;
+        if let Some((_, view)) = cached.as_ref().filter(|(known, _)| Arc::ptr_eq(known, layout)) {
+            return view.clone();
+        }
+        let view = Arc::new(View::new(layout, &self.pipeline.nodes[index].stage.shape, &self.shared.binder().fields));
+        cached.insert((layout.clone(), view)).1.clone()
+    }
+
+    fn filter(&mut self, index: usize, node: &Node, batch: &mut Batch, rows: &[u32], turn: &mut Turn) -> Result<()> {
+        let Live::Filter { whole, clock, .. } = &node.stage.work else { unreachable!("the caller has matched it") };
+        let (view, mut sorter) = (self.view(index, &batch.layout), std::mem::take(&mut self.seats[index].sorter));
+        sorter.reset(node.stage.wishes.tags.len(), clock.lock().watermark);
+        guard(|| match &mut self.seats[index].own {
+            Own::Filter(part) => part.process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn }),
+            _ => {
+                turn.wait();
+                whole.lock().process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn })?;
+                turn.pass();
+                Ok(())
+            }
+        })
+        .with_context(|| node.stage.label.clone())?;
+        self.pass_on(index, node, batch, &view, &mut sorter, turn)?;
+        self.seats[index].sorter = sorter;
+        Ok(())
+    }
+
+    /// Counts a filter's verdicts, and acts on them.
+    fn pass_on(&mut self, index: usize, node: &Node, batch: &mut Batch, view: &View, sorter: &mut Sorter, turn: &mut Turn) -> Result<()> {
+        let (stage, tally) = (&node.stage, &node.tally);
+        if let (Live::Filter { clock, .. }, true) = (&stage.work, sorter.latest > i64::MIN && self.shared.settings.endless) {
+            clock.lock().observe(batch.source.number, sorter.latest);
+        }
+        tally.made.add(sorter.made);
+        tally.absorbed.add(sorter.absorbed);
+        tally.dropped.add(sorter.dropped);
+        tally.passed.add(sorter.kept.len() as u64);
+        for (tag, rows) in sorter.tagged.iter().enumerate() {
+            let taken = stage.next.iter().any(|edge| edge.tag == Some(tag));
+            (if taken { &tally.passed } else { &tally.dropped }).add(rows.len() as u64);
+        }
+        self.reject(index, node, batch, view, &mut sorter.rejected);
+        self.follow(&stage.next, batch, &sorter.kept, &sorter.tagged, turn)
+    }
+
+    fn write(&mut self, index: usize, node: &Node, batch: &Batch, rows: &[u32], turn: &mut Turn) -> Result<()> {
+        let Live::Output { instances, sharding } = &node.stage.work else { unreachable!("the caller has matched it") };
+        let (view, procs, mut rejected) = (self.view(index, &batch.layout), node.stage.wishes.procs, Vec::new());
+        let shares: smallvec::SmallVec<[(usize, &[u32]); 1]> = match sharding.filter(|_| procs > 1) {
+            None => smallvec::smallvec![((batch.source.number % procs as u64) as usize, rows)],
+            Some(field) => {
+                self.shards.resize_with(procs, Vec::new);
+                self.shards.iter_mut().for_each(Vec::clear);
+                for &row in rows {
+                    self.shards[(xxhash_rust::xxh3::xxh3_64(batch.get(row, field)) % procs as u64) as usize].push(row);
+                }
+                self.shards.iter().map(Vec::as_slice).enumerate().filter(|(_, rows)| !rows.is_empty()).collect()
+            }
+        };
+        for (at, &(shard, rows)) in shares.iter().enumerate() {
+            let mut records = Records { batch, view: &view, rows, shard, turn, more: at + 1 < shares.len(), rejected: &mut rejected };
+            guard(|| match &mut self.seats[index].own {
+                Own::Output(fork) => fork.write(&mut records),
+                _ => {
+                    records.turn.wait();
+                    records.more = true;
+                    instances[shard].lock().write(&mut records)
+                }
+            })
+            .with_context(|| node.stage.label.clone())?;
+        }
+        drop(shares);
+        node.tally.passed.add((rows.len() - rejected.len()) as u64);
+        self.reject(index, node, batch, &view, &mut rejected);
+        Ok(())
+    }
+
+    fn reject(&mut self, index: usize, node: &Node, batch: &Batch, view: &View, rejected: &mut Vec<(u32, Reason)>) {
+        node.tally.rejected.add(rejected.len() as u64);
+        if node.stage.deliberate && self.pipeline.reject_roots.is_empty() {
+            return;
+        }
+        let mut encoder = RejectFile::encoder();
+        for (row, reason) in rejected.drain(..) {
+            self.rejected.push(batch.line(row), Some(index), reason, |text| {
+                text.extend_from_slice(batch.raw(row));
+                // One that a filter made was never read, so it is shown as CSV.
+                if batch.raw(row).is_empty() && encoder.encode(RecordRef { batch, view, row }, text).is_ok() {
+                    text.pop();
+                }
+            });
+        }
+    }
+
+    /// Sends a batch's rejects to the outputs that take them. What those refuse in turn goes to the file.
+    fn send_rejects(&mut self, source: &Arc<Source>, turn: &mut Turn) -> Result<()> {
+        if self.rejected.list.is_empty() {
+            return Ok(());
+        }
+        let (pipeline, mut digits) = (self.pipeline.clone(), itoa::Buffer::new());
+        let stage = |stage: Option<usize>| stage.map_or("input", |stage| &pipeline.nodes[stage].stage.label);
+        self.rejected.list.sort_by_key(|reject| reject.line);
+        if !pipeline.reject_roots.is_empty() {
+            let mut batch = std::mem::take(&mut self.reject_batch);
+            batch.clear();
+            (batch.source, batch.first_line) = (source.clone(), self.rejected.list[0].line);
+            for reject in &self.rejected.list {
+                let row = batch.push_blank((reject.line - batch.first_line) as u32);
+                for (field, value) in pipeline.reject_fields.into_iter().zip(self.rejected.values(reject, source, stage(reject.stage), &mut digits)) {
+                    let span = batch.store(value);
+                    batch.edit(row, field, span);
+                }
+            }
+            self.rejected.clear();
+            let rows: Vec<u32> = (0..batch.rows.len() as u32).collect();
+            self.follow(&pipeline.reject_roots, &mut batch, &rows, &[], turn)?;
+            self.reject_batch = batch;
+        }
+        if let Some(first) = self.rejected.list.first() {
+            let (encoder, mut rows) = (RejectFile::encoder(), Vec::new());
+            for reject in &self.rejected.list {
+                encoder.encode_values(self.rejected.values(reject, source, stage(reject.stage), &mut digits), &mut rows).map_err(anyhow::Error::msg)?;
+            }
+            self.shared.rejects.lock().append(&rows, self.rejected.list.len() as u64, source, first)?;
+        }
+        self.rejected.clear();
+        Ok(())
+    }
+
+    /// Lends this worker's copy of a filter, if it has one.
+    pub fn with_part(&mut self, index: usize, call: impl FnOnce(&mut Worker, &mut dyn AnyFilter) -> Result<()>) -> Result<()> {
+        let mut own = std::mem::take(&mut self.seats[index].own);
+        let result = if let Own::Filter(part) = &mut own { call(self, &mut **part) } else { Ok(()) };
+        self.seats[index].own = own;
+        result
+    }
+
+    /// Takes what a filter emits at a checkpoint through the stages after it.
+    pub fn emit(&mut self, index: usize, produce: impl FnOnce(&mut Emitter) -> Result<()>) -> Result<()> {
+        let (pipeline, shared) = (self.pipeline.clone(), self.shared.clone());
+        let node = &pipeline.nodes[index];
+        let Live::Filter { clock, .. } = &node.stage.work else { return Ok(()) };
+        let source = Source { number: u64::MAX - (pipeline.nodes.len() - index) as u64, ..Source::new(&node.stage.label) };
+        let (mut batch, mut sorter, watermark) = (Batch::new(self.batch.stride), Sorter::default(), clock.lock().watermark);
+        (batch.source, batch.layout, batch.first_line) = (Arc::new(source), shared.binder().blank(), 1);
+        let view = self.view(index, &batch.layout);
+        sorter.reset(node.stage.wishes.tags.len(), watermark);
+        let mut spill = |batch: &mut Batch, sorter: &mut Sorter| {
+            let turn = &mut Turn::default();
+            if let Err(error) = self.pass_on(index, node, batch, &view, sorter, turn).and_then(|()| self.send_rejects(&batch.source, turn)) {
+                // The failure is a later stage's, and must not take this filter's name.
+                shared.fail(error);
+                return Err(Stopped.into());
+            }
+            batch.first_line += batch.rows.len() as u64;
+            batch.clear();
+            sorter.reset(node.stage.wishes.tags.len(), watermark);
+            Ok(())
+        };
+        produce(&mut Emitter { batch: &mut batch, view: &view, sorter: &mut sorter, spill: Some(&mut spill) })?;
+        spill(&mut batch, &mut sorter)
+    }
+}

@@ -1,0 +1,186 @@
+//! Binds each source's columns to the topology's fields.
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{bail, ensure};
+use parking_lot::Mutex;
+
+use super::csv::sniff::{Expected, sniff};
+use super::{CsvOptions, Format};
+use crate::config::suggest;
+use crate::record::{FieldTable, Layout, Syntax, normalize};
+use crate::{Column, Result};
+
+/// What stands before a source's records.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Header {
+    pub syntax: Syntax,
+    pub titles: Option<Vec<String>>,
+    /// Its length, with the title rows.
+    pub bytes: usize,
+    pub lines: u64,
+    /// How many title rows stood above it.
+    pub skipped: usize,
+}
+
+pub(crate) struct Binder {
+    pub fields: FieldTable,
+    pub csv: CsvOptions,
+    pub format: Option<Format>,
+    pub max_record: usize,
+    /// Without `[fields]`, the first source's header.
+    pub titles: OnceLock<Vec<String>>,
+    last: Mutex<Option<(Header, Arc<Layout>)>>,
+}
+
+impl Binder {
+    pub fn new(fields: FieldTable, csv: CsvOptions, format: Option<Format>, max_record: usize) -> Binder {
+        Binder { fields, csv, format, max_record, titles: OnceLock::new(), last: Mutex::default() }
+    }
+
+    pub fn format_of(&self, name: &str) -> Format {
+        self.format.unwrap_or_else(|| Format::of_name(name))
+    }
+
+    /// Whether the fields are known, so that sources may be opened in any order.
+    pub fn is_settled(&self) -> bool {
+        self.fields.declared.is_some() || self.titles.get().is_some()
+    }
+
+    /// Whether the first lines of a stream leave no room for a title above a header.
+    pub fn is_plain(&self, name: &str, head: &[u8]) -> bool {
+        let Some(declared) = &self.fields.declared else { return self.format_of(name) != Format::Csv };
+        let first = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let cells = first.trim_ascii_end().split(|&byte| byte == self.csv.separator.unwrap_or(b','));
+        self.format_of(name) != Format::Csv || cells.filter(|cell| !cell.is_empty()).count() >= declared.len().min(2)
+    }
+
+    /// The header of a stream of messages, which has none.
+    pub fn no_header(&self, name: &str) -> Result<Header> {
+        let syntax = match self.format_of(name) {
+            Format::Csv => {
+                ensure!(self.fields.declared.is_some(), "messages have no header; declare [fields], or set format under [input]");
+                Syntax::Csv(self.csv.dialect(self.csv.separator.unwrap_or(b',')))
+            }
+            Format::Lines => Syntax::Plain,
+        };
+        Ok(Header { syntax, ..Header::default() })
+    }
+
+    pub fn sniff(&self, name: &str, head: &[u8], live: bool) -> Result<Header> {
+        if self.format_of(name) != Format::Csv {
+            return self.no_header(name);
+        }
+        let needed: Vec<&str> = self.fields.named.iter().filter(|named| named.needed_by.is_some()).map(|named| &*named.name).collect();
+        let expected = match (&self.fields.declared, self.titles.get()) {
+            (Some(names), _) => Expected::Declared(names, needed.iter().any(|name| *name != names[0])),
+            (None, Some(titles)) => Expected::Titles(titles),
+            (None, None) => Expected::Needed(needed),
+        };
+        sniff(head, &self.csv, expected, live)
+    }
+
+    pub fn bind(&self, header: &Header) -> Result<Arc<Layout>> {
+        let mut last = self.last.lock();
+        if let Some((_, layout)) = last.as_ref().filter(|(known, _)| known.syntax == header.syntax && known.titles == header.titles) {
+            return Ok(layout.clone());
+        }
+        let columns = match (&self.fields.declared, &header.titles) {
+            (Some(names), _) if header.syntax == Syntax::Plain => {
+                let line = names.iter().position(|name| name == "line").unwrap_or(0);
+                names.iter().enumerate().map(|(index, name)| column(name, (index == line).then_some(0))).collect()
+            }
+            (Some(names), None) => names.iter().enumerate().map(|(at, name)| column(name, Some(at))).collect(),
+            (Some(names), Some(titles)) => by_declared_name(names, titles),
+            (None, Some(titles)) => by_first_header(self.titles.get_or_init(|| titles.clone()), titles)?,
+            (None, None) => bail!("it has no header to take the fields from; declare them in [fields]"),
+        };
+        let width = header.titles.as_ref().map(|titles| titles.len() as u32);
+        let layout = Arc::new(self.attach(Layout { syntax: header.syntax, columns, width, ..Layout::default() }, header)?);
+        *last = Some((header.clone(), layout.clone()));
+        Ok(layout)
+    }
+
+    /// The layout of records that a filter makes from nothing.
+    pub fn blank(&self) -> Arc<Layout> {
+        let titles = self.fields.declared.as_ref().or(self.titles.get()).cloned().unwrap_or_default();
+        let columns = titles.iter().enumerate().map(|(at, title)| column(title, Some(at))).collect();
+        Arc::new(self.attach(Layout { columns, ..Layout::default() }, &Header::default()).unwrap_or_default())
+    }
+
+    /// Gives each field of the topology its column.
+    fn attach(&self, mut layout: Layout, header: &Header) -> Result<Layout> {
+        let own = self.fields.declared.as_ref().map_or(layout.columns.len(), Vec::len);
+        let names: Vec<String> = match self.fields.declared {
+            Some(_) => Vec::new(),
+            None => layout.columns.iter().map(|column| normalize(&column.title)).collect(),
+        };
+        let mut missing = Vec::new();
+        for (field, named) in self.fields.iter().filter(|(_, named)| named.from_source) {
+            let mut found: Vec<usize> = (0..own).filter(|&index| layout.columns[index].title == named.name).collect();
+            if found.is_empty() {
+                let name = normalize(&named.name);
+                found.extend((0..names.len()).filter(|&index| names[index] == name));
+            }
+            ensure!(found.len() < 2, "{} of its columns are named {:?}; rename them, or use the cell as written", found.len(), named.name);
+            let at = found.first().and_then(|&index| layout.columns[index].at);
+            layout.reads.extend(at.map(|at| (field, at)));
+            if let Some(&index) = found.first() {
+                let first = *layout.columns[index].field.get_or_insert(field);
+                let others = layout.aliases.iter().filter(|(one, _)| *one == first).map(|&(_, other)| other);
+                for other in others.chain([first]).filter(|&other| other != field).collect::<Vec<_>>() {
+                    layout.aliases.extend([(field, other), (other, field)]);
+                }
+            }
+            if let (Some(place), None, Some(titles)) = (&named.needed_by, at, &header.titles) {
+                let choices: Vec<String> = titles.iter().map(|title| normalize(title)).collect();
+                missing.push(format!("{place}: its header has no {:?}; {}", named.name, suggest(&named.name, &choices)));
+            }
+        }
+        ensure!(missing.is_empty(), "{}", missing.join("\n"));
+        Ok(layout)
+    }
+}
+
+fn column(title: &str, at: Option<usize>) -> Column {
+    Column { title: title.into(), at: at.map(|at| at as u32), field: None }
+}
+
+/// For each name, the position of a title that it is: as written first, and then as a field name.
+fn pair(names: &[String], titles: &[String]) -> (Vec<Option<usize>>, Vec<bool>) {
+    let (mut places, mut taken) = (vec![None; names.len()], vec![false; titles.len()]);
+    for spell in [str::to_owned, normalize] {
+        let mut free: foldhash::HashMap<String, Vec<usize>> = Default::default();
+        for at in (0..titles.len()).rev().filter(|&at| !taken[at]) {
+            free.entry(spell(&titles[at])).or_default().push(at);
+        }
+        for (name, place) in names.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+            *place = free.get_mut(&spell(name)).and_then(Vec::pop).inspect(|&at| taken[at] = true);
+        }
+    }
+    (places, taken)
+}
+
+fn by_declared_name(names: &[String], titles: &[String]) -> Vec<Column> {
+    let (mut places, mut taken) = pair(names, titles);
+    for at in 0..names.len().min(titles.len()) {
+        let (name, title) = (normalize(&names[at]), normalize(&titles[at]));
+        if places[at].is_none() && !taken[at] && (name.starts_with(&title) || title.starts_with(&name)) {
+            (places[at], taken[at]) = (Some(at), true);
+        }
+    }
+    let carried = (0..titles.len()).filter(|&at| !taken[at]).map(|at| column(&titles[at], Some(at)));
+    names.iter().zip(places).map(|(name, at)| column(name, at)).chain(carried).collect()
+}
+
+fn by_first_header(first: &[String], titles: &[String]) -> Result<Vec<Column>> {
+    const REMEDY: &str = "give every source the same header, or declare the columns in [fields]";
+    let (places, taken) = pair(first, titles);
+    if let Some(index) = places.iter().position(Option::is_none) {
+        bail!("it lacks the first source's column {:?}; {REMEDY}", first[index]);
+    }
+    if let Some(at) = taken.iter().position(|taken| !taken) {
+        bail!("it has a column {:?} that the first source lacks; {REMEDY}", titles[at]);
+    }
+    Ok(first.iter().zip(places).map(|(title, at)| column(title, at)).collect())
+}

@@ -1,0 +1,206 @@
+//! Cuts a source's text into chunks of whole lines.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use anyhow::{anyhow, ensure};
+use memchr::{memchr, memrchr};
+
+use super::unpack::{Reader, Text, check_text};
+use super::{Binder, Header, OVERSIZED_START, oversized};
+use crate::{Body, Reason, Result};
+
+/// How much text the header is looked for in.
+const HEAD: usize = 64 << 10;
+
+pub(crate) struct Chunker {
+    text: Text,
+    /// Read and not yet handed out.
+    pending: Vec<u8>,
+    /// The offset in the text of `pending`.
+    offset: u64,
+    /// Whether the source may fall silent, so that what has come is handed out at once.
+    live: bool,
+    /// Whether lines end in a lone CR, as old Mac programs write them.
+    lone_returns: bool,
+    max_record: usize,
+    ended: bool,
+}
+
+/// One chunk, at the start of the buffer that was given.
+#[derive(Debug, Default)]
+pub(crate) struct Cut {
+    pub length: usize,
+    /// The offset in the text at which it ends.
+    pub offset: u64,
+    /// Whether the source ends with it.
+    pub last: bool,
+    /// If set, the chunk is the start of one line that is a reject.
+    pub refused: Option<Reason>,
+}
+
+impl Chunker {
+    /// `wrap` sees the stored bytes go by.
+    pub fn open(body: Body, wrap: impl FnOnce(Reader) -> Reader, binder: &Binder, live: bool) -> Result<Chunker> {
+        let (reader, file): (Reader, _) = match body {
+            Body::File(file) => (Box::new(file.try_clone()?), Some(file)),
+            Body::Reader(reader) => (reader, None),
+        };
+        let text = Text::open(wrap(reader), file, binder.csv.encoding)?;
+        let max_record = binder.max_record;
+        Ok(Chunker { text, pending: Vec::new(), offset: 0, live, lone_returns: false, max_record, ended: false })
+    }
+
+    /// Reads and steps over what comes before the records. `None` if the source is empty. If
+    /// `patient`, a live source is read on while more lines could change the answer.
+    pub fn header(&mut self, name: &str, binder: &Binder, patient: bool) -> Result<Option<Header>> {
+        let mut piece = vec![0; if self.live { 8 << 10 } else { HEAD }];
+        let (mut lines, mut wanted) = (0, HEAD);
+        loop {
+            let length = self.read(&mut piece)?;
+            self.pending.extend_from_slice(&piece[..length]);
+            lines += memchr::memchr_iter(b'\n', &piece[..length]).count();
+            let full = self.pending.len() >= wanted;
+            if !(self.ended || full || self.live && lines > 0 && piece[..length].contains(&b'\n')) {
+                continue;
+            }
+            check_text(name, &self.pending, self.text.compressed).map_err(|cause| anyhow!(cause))?;
+            if lines == 0 && memchr(b'\r', &self.pending[..self.pending.len().saturating_sub(1)]).is_some() {
+                self.lone_returns = true;
+                lines = return_to_newline(&mut self.pending);
+            }
+            if self.ended && self.pending.last().is_some_and(|&byte| byte != b'\n') {
+                self.pending.push(b'\n');
+            }
+            let head = &self.pending[..memrchr(b'\n', &self.pending).map_or(0, |at| at + 1)];
+            let settled = self.ended || self.pending.len() > self.max_record.max(HEAD) || full && lines > 0;
+            if !settled && full {
+                wanted *= 2;
+            }
+            if !settled && (head.trim_ascii().is_empty() || patient && lines < 30 && !binder.is_plain(name, head)) {
+                continue;
+            }
+            if self.ended && head.trim_ascii().is_empty() {
+                return Ok(None);
+            }
+            let header = binder.sniff(name, head, self.live)?;
+            self.skip_to(header.bytes as u64)?;
+            return Ok(Some(header));
+        }
+    }
+
+    /// Moves on to an offset at which an earlier run had stopped.
+    pub fn skip_to(&mut self, offset: u64) -> Result<()> {
+        let buffered = offset.saturating_sub(self.offset).min(self.pending.len() as u64);
+        self.pending.drain(..buffered as usize);
+        let rest = offset.saturating_sub(self.offset + buffered);
+        self.offset += buffered + rest;
+        if rest == 0 {
+            return Ok(());
+        }
+        if let Some((mut file, start)) = self.text.file.take() {
+            file.seek(SeekFrom::Start(start + offset))?;
+            self.text.reader = Box::new(file);
+        } else {
+            let skipped = io::copy(&mut self.text.reader.by_ref().take(rest), &mut io::sink())?;
+            ensure!(skipped == rest, "it is shorter than when it was last read");
+        }
+        Ok(())
+    }
+
+    /// Fills `buffer` with about `size` bytes of whole lines. After an error, [`Chunker::rest`] has
+    /// all that was read.
+    pub fn next(&mut self, buffer: &mut Vec<u8>, size: usize) -> io::Result<Cut> {
+        let mut filled = self.pending.len();
+        grow(buffer, size.max(filled + 1));
+        buffer[..filled].copy_from_slice(&self.pending);
+        self.pending.clear();
+        let (mut searched, mut goal) = (0, size);
+        let length = loop {
+            if self.live || self.ended || filled >= goal {
+                if self.ended && filled > 0 && buffer[filled - 1] != b'\n' {
+                    grow(buffer, filled + 1);
+                    buffer[filled] = b'\n';
+                    filled += 1;
+                }
+                match memrchr(b'\n', &buffer[searched..filled]) {
+                    Some(at) => break searched + at + 1,
+                    None if self.ended => break 0,
+                    None if filled > self.max_record + 1 => return self.skip_line(buffer, filled),
+                    None => searched = filled,
+                }
+                if filled >= goal {
+                    goal = (filled * 2).min(self.max_record + 2).max(filled + 1);
+                    grow(buffer, goal);
+                }
+            }
+            match self.read(&mut buffer[filled..goal]) {
+                Ok(length) => filled += length,
+                Err(error) => {
+                    self.pending.extend_from_slice(&buffer[..filled]);
+                    return Err(error);
+                }
+            }
+        };
+        self.pending.extend_from_slice(&buffer[length..filled]);
+        self.offset += length as u64;
+        Ok(Cut { length, offset: self.offset, last: self.ended, refused: None })
+    }
+
+    /// What was read and not handed out.
+    pub fn rest(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.pending)
+    }
+
+    /// Reads past a line that is too long, and keeps only its start.
+    fn skip_line(&mut self, buffer: &mut Vec<u8>, filled: usize) -> io::Result<Cut> {
+        let length = filled.min(OVERSIZED_START);
+        buffer.truncate(length);
+        buffer.shrink_to_fit();
+        self.offset += filled as u64;
+        let mut piece = vec![0; HEAD];
+        while !self.ended {
+            let read = self.read(&mut piece).inspect_err(|_| self.pending.clone_from(buffer))?;
+            if let Some(at) = memchr(b'\n', &piece[..read]) {
+                self.offset += at as u64 + 1;
+                self.pending.extend_from_slice(&piece[at + 1..read]);
+                break;
+            }
+            self.offset += read as u64;
+        }
+        Ok(Cut { length, offset: self.offset, last: self.ended, refused: Some(oversized(self.max_record)) })
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = loop {
+            match self.text.reader.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if self.text.compressed && is_damage(&error) => {
+                    return Err(io::Error::other(format!("the compressed stream is cut or damaged ({error})")));
+                }
+                other => break other?,
+            }
+        };
+        self.ended = length == 0;
+        if self.lone_returns {
+            return_to_newline(&mut buffer[..length]);
+        }
+        Ok(length)
+    }
+}
+
+fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData)
+}
+
+fn return_to_newline(text: &mut [u8]) -> usize {
+    text.iter_mut().filter(|byte| **byte == b'\r').map(|byte| *byte = b'\n').count()
+}
+
+fn grow(buffer: &mut Vec<u8>, length: usize) {
+    if buffer.is_empty() {
+        // Fresh zeroed pages cost nothing until they are touched, which a small job never does.
+        *buffer = vec![0; length];
+    } else if buffer.len() < length {
+        buffer.resize(length, 0);
+    }
+}

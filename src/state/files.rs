@@ -1,0 +1,278 @@
+//! Files in progress. Each has a hidden name until a checkpoint publishes it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Context, bail, ensure};
+use parking_lot::Mutex;
+
+use super::disk::{crash_point, place, same_content, sync_files};
+use super::{FileEntry, Manifest, Store};
+use crate::metrics::Counter;
+use crate::{Delivery, Result};
+
+/// Where a file for the upload waits.
+pub(crate) type Stager = Box<dyn Fn(&Path) -> Result<Option<PathBuf>> + Send + Sync>;
+
+struct Tracked {
+    entry: FileEntry,
+    size: AtomicU64,
+    /// The length at the last checkpoint.
+    synced: AtomicU64,
+    /// The first checkpoint that holds records in it.
+    born: AtomicU64,
+}
+
+#[derive(Default)]
+struct Lists {
+    next: u64,
+    open: BTreeMap<u64, Arc<Tracked>>,
+    sealed: Vec<Arc<Tracked>>,
+    /// Every name that a batch has used.
+    claimed: foldhash::HashSet<PathBuf>,
+    /// The hidden folder for each output folder.
+    hidden: BTreeMap<PathBuf, PathBuf>,
+}
+
+/// All the files that one run's outputs are writing.
+pub(crate) struct Files {
+    lists: Mutex<Lists>,
+    /// The number of the next checkpoint.
+    epoch: AtomicU64,
+    store: Arc<Store>,
+    stager: Stager,
+    replace: bool,
+    written: Counter,
+}
+
+/// The files at one checkpoint.
+pub(crate) struct FileSnapshot {
+    pub epoch: u64,
+    pub next: u64,
+    pub open: Vec<FileEntry>,
+    /// Each with the first checkpoint that holds records in it.
+    pub sealed: Vec<(FileEntry, u64)>,
+    pub unsynced: Vec<PathBuf>,
+    /// The first checkpoint with records in a file for the upload that is still open.
+    pub oldest_open: u64,
+}
+
+impl Files {
+    pub fn new(store: Arc<Store>, stager: Stager, endless: bool, written: Counter) -> Arc<Files> {
+        let manifest = store.recovered();
+        let tracked = |entry: &FileEntry| {
+            let (size, synced) = (entry.size.into(), entry.size.into());
+            (entry.id, Arc::new(Tracked { entry: entry.clone(), size, synced, born: 0.into() }))
+        };
+        let lists = Lists {
+            next: manifest.next_file,
+            open: manifest.open.iter().map(tracked).collect(),
+            claimed: store.published().iter().chain(&manifest.open).map(|entry| entry.path.clone()).collect(),
+            ..Lists::default()
+        };
+        Arc::new(Files { lists: Mutex::new(lists), epoch: 1.into(), store, stager, replace: !endless, written })
+    }
+
+    pub fn create(self: &Arc<Self>, path: &Path, folders: &[PathBuf], upload: bool) -> Result<PendingFile> {
+        let path = absolute(path)?;
+        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+        let folders: Vec<PathBuf> = folders.iter().map(|folder| absolute(folder)).collect::<Result<_>>()?;
+        let folder = folders.into_iter().find(|folder| path.starts_with(folder));
+        let folder = folder.with_context(|| format!("{} is outside the output's folder", path.display()))?;
+        let staged = if upload { (self.stager)(&path)? } else { None };
+
+        let mut lists = self.lists.lock();
+        if !lists.hidden.contains_key(&folder) {
+            let hidden = self.store.hidden_folder(&folder).with_context(|| format!("cannot write {}", path.display()))?;
+            lists.hidden.insert(folder.clone(), hidden);
+        }
+        if self.replace && !lists.claimed.insert(staged.clone().unwrap_or(path.clone())) {
+            bail!("two outputs, values or sources would share the file {}; add to the path what tells them apart", path.display());
+        }
+        let (id, upload) = (lists.next, staged.is_some());
+        lists.next += 1;
+        let hidden = lists.hidden[&folder].join(format!(".{id}"));
+        drop(lists);
+        File::create(&hidden).with_context(|| format!("cannot write {}", path.display()))?;
+        let entry = FileEntry { id, hidden, path: staged.unwrap_or(path), size: 0, upload, replace: self.replace };
+        let tracked = Arc::new(Tracked { entry, size: 0.into(), synced: u64::MAX.into(), born: u64::MAX.into() });
+        self.lists.lock().open.insert(id, tracked.clone());
+        Ok(PendingFile { tracked, files: self.clone(), flushed: 0 })
+    }
+
+    /// A copy goes to the upload, which deletes what it has sent.
+    pub fn adopt(self: &Arc<Self>, path: &Path, upload: bool) -> Result<()> {
+        let path = absolute(path)?;
+        if !upload || (self.stager)(&path)?.is_none() {
+            return sync_files([&*path]);
+        }
+        let file = self.create(&path, &[path.parent().unwrap_or(&path).into()], true)?;
+        fs::copy(&path, file.hidden_path()).with_context(|| format!("cannot copy {}", path.display()))?;
+        file.publish();
+        Ok(())
+    }
+
+    pub fn reopen(self: &Arc<Self>, id: u64) -> Option<PendingFile> {
+        let tracked = self.lists.lock().open.get(&id)?.clone();
+        Some(PendingFile { flushed: tracked.size.load(Relaxed), tracked, files: self.clone() })
+    }
+
+    /// Whether a finished file waits for a checkpoint.
+    pub fn has_sealed(&self) -> bool {
+        !self.lists.lock().sealed.is_empty()
+    }
+
+    /// To be called while no output writes.
+    pub fn snapshot(&self) -> FileSnapshot {
+        let mut lists = self.lists.lock();
+        let sealed = std::mem::take(&mut lists.sealed);
+        let entry = |file: &Arc<Tracked>| FileEntry { size: file.size.load(Relaxed), ..file.entry.clone() };
+        let grown = |file: &&Arc<Tracked>| file.synced.swap(file.size.load(Relaxed), Relaxed) != file.size.load(Relaxed);
+        let unsynced = lists.open.values().filter(grown).chain(&sealed).map(|file| file.entry.hidden.clone());
+        let mut unsynced: Vec<PathBuf> = unsynced.collect();
+        if !unsynced.is_empty() {
+            unsynced.extend(lists.hidden.values().cloned());
+        }
+        FileSnapshot {
+            epoch: self.epoch.fetch_add(1, Relaxed),
+            next: lists.next,
+            open: lists.open.values().map(entry).collect(),
+            sealed: sealed.iter().map(|file| (entry(file), file.born.load(Relaxed))).collect(),
+            unsynced,
+            oldest_open: lists.open.values().filter(|file| file.entry.upload).map(|file| file.born.load(Relaxed)).min().unwrap_or(u64::MAX),
+        }
+    }
+}
+
+/// Without `.` and `..`, so that two spellings of a name are equal.
+fn absolute(path: &Path) -> Result<PathBuf> {
+    let mut clean = PathBuf::new();
+    for part in std::path::absolute(Path::new(".").join(path))?.components() {
+        match part {
+            Component::ParentDir if !clean.is_symlink() => drop(clean.pop()),
+            part => clean.push(part),
+        }
+    }
+    Ok(clean)
+}
+
+/// Writes the manifest, and then gives its sealed files their names, each inside `around`. Those
+/// that have them already are skipped, so this also finishes an interrupted commit.
+pub(crate) fn publish(
+    manifest: &mut Manifest,
+    path: &Path,
+    around: &dyn Fn(&FileEntry, &dyn Fn() -> io::Result<()>) -> io::Result<()>,
+) -> Result<()> {
+    let wanted: Vec<PathBuf> = manifest.sealed.iter().map(|entry| entry.path.clone()).collect();
+    let mut waiting: Vec<usize> = (0..wanted.len()).collect();
+    loop {
+        let mut chosen = foldhash::HashSet::default();
+        for &index in &waiting {
+            let entry = &mut manifest.sealed[index];
+            let mut nth = 0;
+            while !entry.replace && entry.hidden.exists() && (entry.path.exists() || !chosen.insert(entry.path.clone())) {
+                nth += 1;
+                entry.path = Delivery::alternative(&wanted[index], nth);
+            }
+        }
+        manifest.write(path)?;
+        crash_point();
+        let mut taken = Vec::new();
+        for index in waiting.into_iter().filter(|&index| manifest.sealed[index].hidden.exists()) {
+            let entry = &manifest.sealed[index];
+            match around(entry, &|| place(&entry.hidden, &entry.path, entry.replace)) {
+                // A replica took the name in the meantime.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists && entry.path.exists() && !entry.replace => taken.push(index),
+                other => other.with_context(|| format!("cannot publish {}", entry.path.display()))?,
+            }
+            crash_point();
+        }
+        waiting = taken;
+        if waiting.is_empty() {
+            // A new folder's own name must be durable too, up to the one that holds the hidden folder.
+            let folders = manifest.sealed.iter().flat_map(|entry| {
+                let root = entry.hidden.ancestors().nth(2).unwrap_or(&entry.hidden);
+                entry.path.ancestors().skip(1).take_while(move |folder| *folder == root || !root.starts_with(folder))
+            });
+            return sync_files(folders.filter(|folder| folder.exists()));
+        }
+    }
+}
+
+/// Removes the hidden twin of a file that a crash left half moved: by a link or a copy, it has both names.
+pub(super) fn drop_twin(entry: &FileEntry) -> Result<()> {
+    if !entry.replace && entry.hidden.exists() && entry.path.is_file() {
+        use std::os::unix::fs::MetadataExt;
+        let (hidden, named) = (fs::metadata(&entry.hidden)?, fs::metadata(&entry.path)?);
+        if hidden.ino() == named.ino() || hidden.dev() != named.dev() && same_content(&entry.hidden, &entry.path)? {
+            fs::remove_file(&entry.hidden)?;
+        }
+    }
+    Ok(())
+}
+
+/// A file that an output is writing, from [`Run::create_file`](crate::Run::create_file).
+///
+/// Readers do not see it until it is published. It may stay open across checkpoints, each of which
+/// makes what has been appended durable. It holds no descriptor, so any number can be open.
+pub struct PendingFile {
+    tracked: Arc<Tracked>,
+    files: Arc<Files>,
+    /// How much the system has been asked to write out.
+    flushed: u64,
+}
+
+impl PendingFile {
+    /// Names it across a restart, for [`Run::reopen_file`](crate::Run::reopen_file).
+    pub fn id(&self) -> u64 {
+        self.tracked.entry.id
+    }
+
+    /// The bytes appended so far.
+    pub fn size(&self) -> u64 {
+        self.tracked.size.load(Relaxed)
+    }
+
+    /// Where it is for now, for a library that writes it itself. What is written so is durable only
+    /// once the file is published.
+    pub fn hidden_path(&self) -> &Path {
+        &self.tracked.entry.hidden
+    }
+
+    /// Appends bytes.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let entry = &self.tracked.entry;
+        let failed = || format!("cannot write {}", entry.path.display());
+        let mut file = File::options().append(true).open(&entry.hidden).with_context(failed)?;
+        file.write_all(bytes).with_context(failed)?;
+        let size = self.tracked.size.fetch_add(bytes.len() as u64, Relaxed) + bytes.len() as u64;
+        self.tracked.born.fetch_min(self.files.epoch.load(Relaxed), Relaxed);
+        self.files.written.add(bytes.len() as u64);
+        // This starts the write to disk, so that little is left for the checkpoint to wait for.
+        #[cfg(target_os = "linux")]
+        if size - self.flushed >= 4 << 20 {
+            let _ = rustix::fs::fadvise(&file, self.flushed, std::num::NonZero::new(size - self.flushed), rustix::fs::Advice::DontNeed);
+            self.flushed = size;
+        }
+        Ok(())
+    }
+
+    /// Finishes it. The next checkpoint syncs it, names it and hands it to the upload.
+    pub fn publish(self) {
+        self.tracked.born.fetch_min(self.files.epoch.load(Relaxed), Relaxed);
+        let mut lists = self.files.lists.lock();
+        lists.open.remove(&self.id());
+        lists.sealed.push(self.tracked.clone());
+    }
+
+    /// Gives it up, and frees its name. Its bytes go when the run ends.
+    pub fn discard(self) {
+        let mut lists = self.files.lists.lock();
+        lists.open.remove(&self.id());
+        lists.claimed.remove(&self.tracked.entry.path);
+    }
+}

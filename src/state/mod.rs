@@ -1,0 +1,15 @@
+//! What outlives the process: the state folder, and files on their way to being published.
+//! `docs/guarantees.md` describes the commit and the format.
+
+mod disk;
+mod files;
+mod journal;
+mod manifest;
+mod store;
+
+pub(crate) use disk::{crash_point, sync_files, write_atomically};
+pub(crate) use files::{Files, FileSnapshot, publish};
+pub use files::PendingFile;
+pub use journal::Journal;
+pub(crate) use manifest::{FileEntry, Manifest, Position, RejectTally, Unsent};
+pub(crate) use store::Store;
