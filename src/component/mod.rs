@@ -12,7 +12,7 @@ mod setup;
 mod upload;
 
 pub use filter::{Emitter, Filter, MergeFilter, Reason, Tag, Verdict};
-pub(crate) use filter::{Sorter, Spill};
+pub(crate) use filter::Sorter;
 pub use input::{Body, Input};
 pub use keyed::{KeyState, KeyedFilter};
 pub(crate) use keyed::Slot;

@@ -60,7 +60,10 @@ impl<S> Shard<S> {
             self.next_timer = self.next_timer.min(state.slot.timer);
             self.next_expiry = self.next_expiry.min(state.slot.expires);
             match noted {
-                Some((dirty, start)) if !std::mem::replace(dirty, true) => self.changed.push(start..start + key.len()),
+                Some((dirty @ false, start)) => {
+                    *dirty = true;
+                    self.changed.push(start..start + key.len());
+                }
                 Some(_) => {}
                 None if fresh.is_vacant() => {}
                 None => {

@@ -119,6 +119,13 @@ impl Record<'_> {
         self.batch.edit(self.row, to, self.batch.span(self.row, from).part(range));
     }
 
+    /// [`Record::copy_part`] for several parts of one value. `from` may be among the fields written.
+    #[inline]
+    pub fn copy_parts(&mut self, from: Field, parts: impl IntoIterator<Item = (std::ops::Range<usize>, Field)>) {
+        let whole = self.batch.span(self.row, from);
+        parts.into_iter().for_each(|(range, to)| self.batch.edit(self.row, to, whole.part(range)));
+    }
+
     /// Empties a field.
     #[inline]
     pub fn clear(&mut self, field: Field) {
