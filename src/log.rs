@@ -117,7 +117,7 @@ impl Entry {
     }
 
     fn readable(&self) -> String {
-        let time = self.time.to_zoned(jiff::tz::TimeZone::system());
+        let time = self.time.to_zoned_datetime(jiff::tz::TimeZone::system());
         let mut line = format!("{} {:<7} ", time.strftime("%T"), self.level_name());
         for character in self.to_string().chars() {
             // A file's name must not be able to drive the terminal.
@@ -194,7 +194,7 @@ mod tests {
         let entries = subscribe();
         let log = Log { level: Level::DEBUG, pretty: false, bar: None };
         tracing::subscriber::with_default(tracing_subscriber::registry().with(log), || {
-            tracing::warn!(target: "my_filter", json.line = r#"["a"]"#, count = 2, file = "a b", "odd \x1b[2J");
+            tracing::warn!(target: "my_filter", count = 2, json.line = r#"["a"]"#, file = "a b", "odd \x1b[2J");
             tracing::info!(target: "aws_config::profile", "chatter");
             tracing::warn!(target: "aws_config::profile", token = "secret", "no profile");
         });
@@ -202,7 +202,7 @@ mod tests {
         own.time = Timestamp::new(100, 5).unwrap();
         let json = r#"{"count":2,"file":"a b","level":"warning","line":["a"],"msg":"odd \u001b[2J","time":"1970-01-01T00:01:40Z"}"#;
         assert_eq!(own.json(), format!("{json}\n"));
-        assert!(own.readable().ends_with("warning odd \\u{1b}[2J line=[\"a\"] count=2 file=\"a b\"\n"));
+        assert!(own.readable().ends_with("warning odd \\u{1b}[2J count=2 line=[\"a\"] file=\"a b\"\n"));
         assert_eq!(dependency.to_string(), "no profile from=aws_config::profile");
     }
 }
