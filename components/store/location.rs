@@ -35,7 +35,7 @@ impl<'a> Location<'a> {
             "s3" | "s3a" | "s3n" => {
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
                 ensure!(
-                    !bucket.is_empty() && bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)),
+                    crate::components::aws::s3::Bucket::is_name(bucket),
                     "an {scheme}:// location must start with a bucket's name; credentials go in the environment"
                 );
                 Location::S3 { bucket, key }

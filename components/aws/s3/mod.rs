@@ -72,6 +72,11 @@ impl Bucket {
         KNOWN.lock().entry(identity).or_insert_with(connect).clone()
     }
 
+    /// Whether a bucket could be called this. Old and compatible stores allow more than S3 does now.
+    pub fn is_name(name: &str) -> bool {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    }
+
     /// The `s3://` location of a key.
     pub fn url(&self, key: &str) -> String {
         format!("s3://{}/{key}", self.name)

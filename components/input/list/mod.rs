@@ -1,6 +1,7 @@
 //! The input for files: on disk, in S3, over HTTP or on stdin.
 
 mod entries;
+mod follow;
 mod handover;
 
 use std::path::Path;
@@ -37,6 +38,10 @@ pub struct Config {
     /// A regular expression that must be found in the path of a file from a directory or a glob.
     /// If it is not set, `@directory` takes `.*\.log\.gz` and other entries take every file.
     match_path: Option<Pattern>,
+    /// Keeps reading local files as they grow, and new ones as they appear, through rotation by rename
+    /// or truncation. The run is then a daemon, and goes on where it stopped when it is started again.
+    #[serde(default)]
+    follow: bool,
     /// The AWS region to ask first; a bucket in another one is found. Default: that of the environment.
     region: Option<String>,
     /// The URL of an S3-compatible store. Default: `AWS_ENDPOINT_URL`, or else Amazon S3.
@@ -50,6 +55,7 @@ fn stdin() -> Vec<String> {
 pub struct List {
     files: Vec<String>,
     match_path: Option<Pattern>,
+    follow: bool,
     store: Store,
 }
 
@@ -82,17 +88,23 @@ impl Input for List {
         let files = if config.files.is_empty() { stdin() } else { config.files };
         for text in &files {
             match Item::parse(text) {
+                Ok(item) if config.follow && !matches!(item.location, Some(Location::Local(_))) => {
+                    setup.mistake_in(text, "Follow watches only local files; name some in Files, or remove Follow");
+                }
                 Ok(Item { location: Some(location), .. }) => declare(location, setup),
                 Ok(_) => {}
                 Err(error) => setup.mistake_in(text, format!("Files: {error}")),
             }
         }
+        if config.follow {
+            setup.endless();
+        }
         let store = Store { region: config.region, endpoint: config.endpoint };
-        Ok(List { files, match_path: config.match_path, store })
+        Ok(List { files, match_path: config.match_path, follow: config.follow, store })
     }
 
     fn run(&mut self, feed: &Feed) -> Result<()> {
-        handover::feed_all(self, feed)
+        if self.follow { follow::follow(self, feed) } else { handover::feed_all(self, feed) }
     }
 }
 
