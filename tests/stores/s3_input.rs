@@ -71,7 +71,7 @@ fn cut_bodies_are_resumed_and_refusals_waited_out() {
     );
     folder.run(&files(&bucket, "big.csv")).status(0);
     assert!(folder.text("out/all.csv") == content);
-    assert_eq!(proxy.count(|request| request.header("range") == "bytes=1500000-4194303"), 1);
+    assert_eq!(proxy.count(|request| request.header("range") == "bytes=1500000-2097151"), 1);
     assert_eq!(proxy.count(|request| is_download(request) && request.header("if-match").is_empty()), 0);
 }
 

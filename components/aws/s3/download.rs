@@ -12,6 +12,8 @@ use super::{CONFLICT, Object, TRANSIENT};
 use crate::components::aws::{root_cause, runtime};
 
 const RANGE_SIZE: u64 = 4 << 20;
+/// Smaller, because every object that waits in the engine's queue holds one.
+const FIRST_RANGE_SIZE: u64 = 2 << 20;
 /// The most ranges that one download fetches ahead.
 const WINDOW: usize = 8;
 /// Every download may fetch one range ahead. More come out of this allowance, which all share and
@@ -40,12 +42,9 @@ impl Drop for Fetch {
 }
 
 impl Object {
-    /// Starts to fetch the first range. The others follow once reading begins.
+    /// Its bytes. Nothing is fetched before [`Download::prefetch`] or the first read.
     pub fn download(self) -> Download {
-        let (ahead, current) = Default::default();
-        let mut download = Download { object: Arc::new(self), asked: 0, ahead, current, failed: false };
-        download.fetch_ahead(1);
-        download
+        Download { object: Arc::new(self), asked: 0, ahead: VecDeque::new(), current: Cursor::default(), failed: false }
     }
 
     async fn fetch(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
@@ -97,6 +96,11 @@ impl Object {
 }
 
 impl Download {
+    /// Starts to fetch the first range. The others follow once reading begins.
+    pub fn prefetch(&mut self) {
+        self.fetch_ahead(1);
+    }
+
     fn fetch_ahead(&mut self, window: usize) {
         while self.ahead.len() < window && self.asked < self.object.size {
             let mut allowance = None;
@@ -104,7 +108,7 @@ impl Download {
                 let Ok(permit) = EXTRA_RANGES.try_acquire() else { return };
                 allowance = Some(permit);
             }
-            let range = self.asked..self.object.size.min(self.asked + RANGE_SIZE);
+            let range = self.asked..self.object.size.min(self.asked + if self.asked == 0 { FIRST_RANGE_SIZE } else { RANGE_SIZE });
             self.asked = range.end;
             let object = self.object.clone();
             self.ahead.push_back(Fetch { task: runtime().spawn(async move { object.fetch(range).await }), allowance });
@@ -119,6 +123,7 @@ impl Read for Download {
         }
         if self.current.position() == self.current.get_ref().len() as u64 {
             self.current = Cursor::default();
+            self.prefetch();
             let Some(mut next) = self.ahead.pop_front() else { return Ok(0) };
             if let Some(first) = self.ahead.front_mut() {
                 first.allowance = None;

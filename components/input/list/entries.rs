@@ -1,6 +1,5 @@
 //! Turns the entries of `Files` into files, in a fixed order.
 
-use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -9,7 +8,6 @@ use anyhow::{Context, ensure};
 use crossbeam_channel::Sender;
 use processor::config::Pattern;
 use processor::{Feed, Result, Source};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::handover::open_stdin;
 use super::{Item, List};
@@ -31,7 +29,7 @@ impl List {
 
     /// Sends every file, until the receiver is gone.
     pub(super) fn find(&self, feed: &Feed, found: &Sender<Box<Entry>>) -> Result<()> {
-        let mut finder = Finder { list: self, feed, found, stopped: false, lists: vec![], seen: HashMap::new() };
+        let mut finder = Finder { list: self, feed, found, stopped: false, lists: vec![] };
         self.files.chunks(LOOKUPS).try_for_each(|texts| finder.entries(texts))
     }
 
@@ -53,8 +51,6 @@ struct Finder<'a> {
     stopped: bool,
     /// The lists that are being read, outermost first.
     lists: Vec<String>,
-    /// How often each file has come, by a hash of its name.
-    seen: HashMap<u64, u32>,
 }
 
 impl Finder<'_> {
@@ -148,18 +144,8 @@ impl Finder<'_> {
         Ok(())
     }
 
-    fn send(&mut self, mut entry: Entry) {
-        let source = &mut entry.source;
-        let key = source.key.as_ref().unwrap_or(&source.name);
-        let count = self.seen.entry(xxh3_64(key.as_bytes())).or_default();
-        *count += 1;
-        // A file that is listed twice is read twice, and each reading has its own position.
-        if *count > 1 {
-            source.key = Some(format!("{key}\0{count}"));
-        }
-        if self.feed.wants(source) {
-            self.feed.expect(1, source.size.unwrap_or(0));
-        }
+    fn send(&mut self, entry: Entry) {
+        self.feed.expect(1, entry.source.size.unwrap_or(0));
         self.stopped = self.found.send(Box::new(entry)).is_err();
     }
 

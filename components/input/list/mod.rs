@@ -98,6 +98,9 @@ impl Input for List {
         }
         if config.follow {
             setup.endless();
+            if setup.partition().is_some() {
+                setup.mistake("Follow", "followed files cannot be shared by --partition; give each process its own Files");
+            }
         }
         let store = Store { region: config.region, endpoint: config.endpoint };
         Ok(List { files, match_path: config.match_path, follow: config.follow, store })

@@ -139,7 +139,7 @@ impl<'scope> Follower<'scope> {
                 tail.close();
             }
         }
-        for (id, source) in new.into_iter().filter(|(id, source)| !taken.contains(id) && self.feed.wants(source)) {
+        for (id, source) in new.into_iter().filter(|(id, _)| !taken.contains(id)) {
             self.tails.push(Tail::first_seen(format!("{FILE}{}", uuid::Uuid::new_v4()), source, id, &files[&id].0));
         }
         spent.into_iter().try_for_each(|id| self.pass_over(id))?;
