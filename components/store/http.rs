@@ -19,6 +19,7 @@ use super::{Content, Entry, Location, Opener};
 const FRESH: Duration = Duration::from_secs(5);
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what the AWS clients use")]
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
@@ -53,7 +54,12 @@ pub fn get(url: &str) -> Result<Reply> {
     let size = reply.body().content_length();
     let time = header("last-modified").and_then(|time| DateTimeParser::new().parse_timestamp(time).ok());
     let version = header("etag").map(String::from).or(time.map(|time| format!("{}-{time}", size.unwrap_or(0))));
-    Ok(Reply { size, modified: time.map(SystemTime::from), version, body: Box::new(reply.into_body().into_reader()) })
+    Ok(Reply {
+        size,
+        modified: time.and_then(|time| time.try_into().ok()),
+        version,
+        body: Box::new(reply.into_body().into_reader()),
+    })
 }
 
 /// What the URL alone tells of a file.

@@ -108,7 +108,8 @@ impl Download {
                 let Ok(permit) = EXTRA_RANGES.try_acquire() else { return };
                 allowance = Some(permit);
             }
-            let range = self.asked..self.object.size.min(self.asked + if self.asked == 0 { FIRST_RANGE_SIZE } else { RANGE_SIZE });
+            let range = self.asked
+                ..self.object.size.min(self.asked + if self.asked == 0 { FIRST_RANGE_SIZE } else { RANGE_SIZE });
             self.asked = range.end;
             let object = self.object.clone();
             self.ahead.push_back(Fetch { task: runtime().spawn(async move { object.fetch(range).await }), allowance });

@@ -99,7 +99,10 @@ impl Input for List {
         if config.follow {
             setup.endless();
             if setup.partition().is_some() {
-                setup.mistake("Follow", "followed files cannot be shared by --partition; give each process its own Files");
+                setup.mistake(
+                    "Follow",
+                    "followed files cannot be shared by --partition; give each process its own Files",
+                );
             }
         }
         let store = Store { region: config.region, endpoint: config.endpoint };
