@@ -7,6 +7,7 @@ mod filter;
 mod input;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod listener;
 mod metrics;
 mod output;
 mod store;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here runs until it is called, so a job without AWS pays nothing for it.
 
+pub mod calls;
 pub mod s3;
 
 use std::error::Error;

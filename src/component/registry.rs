@@ -48,12 +48,14 @@ pub(crate) enum Built {
     Metrics(Box<dyn AnyMetrics>),
 }
 
+type Build = dyn Fn(&mut Setup) -> Option<Built> + Send + Sync;
+
 #[derive(Clone)]
 struct Entry {
     kind: Kind,
     name: &'static str,
     schema: fn() -> Schema,
-    build: std::sync::Arc<dyn Fn(&mut Setup) -> Option<Built> + Send + Sync>,
+    build: std::sync::Arc<Build>,
 }
 
 /// Components by kind and name. A name matches in any case, and a later one replaces an earlier.
@@ -100,7 +102,12 @@ impl Registry {
 
     /// Adds an upload.
     pub fn upload<T: Upload>(&mut self) -> &mut Self {
-        self.add(Kind::Upload, T::NAME, T::build, |upload| Built::Upload(Box::new(upload)))
+        self.upload_with(T::build)
+    }
+
+    /// Adds an upload that `build` makes, for one that needs something of the program's.
+    pub fn upload_with<T: Upload>(&mut self, build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static) -> &mut Self {
+        self.add(Kind::Upload, T::NAME, build, |upload| Built::Upload(Box::new(upload)))
     }
 
     /// Adds a metrics reporter.

@@ -32,6 +32,7 @@ pub(crate) struct Wishes {
     pub single: bool,
     pub resumable: bool,
     pub stdout: bool,
+    pub per_source: bool,
     /// Folders in which its files will be.
     pub folders: Vec<PathBuf>,
     /// The paths that it reads or writes, as globs.
@@ -216,6 +217,12 @@ impl Setup<'_, '_> {
     /// Declares, as a glob, files that an output writes. `build` orders topologies by it.
     pub fn writes(&mut self, glob: &str) {
         self.wishes.paths.push(glob.into());
+    }
+
+    /// Declares that each file of an output holds one source's records, and says whose with
+    /// [`PendingFile::made_from`](crate::PendingFile::made_from). `build` can then redo single sources.
+    pub fn per_source(&mut self) {
+        self.wishes.per_source = true;
     }
 
     pub(crate) fn report(&mut self, line: u32, message: impl Display) {

@@ -157,7 +157,7 @@ impl Checkpointer {
             let born: BTreeMap<u64, u64> = files.sealed.iter().map(|(entry, born)| (entry.id, *born)).collect();
             (manifest.next_file, manifest.open, manifest.unsent) = (files.next, files.open, shared.uploader.unsent());
             manifest.sealed = files.sealed.into_iter().map(|(entry, _)| entry).collect();
-            publish(manifest, &shared.store.manifest_path(), &|entry, place| match entry.upload {
+            publish(manifest, &shared.store.manifest_path(), |entry, place| match entry.upload {
                 true => shared.uploader.add(Unsent { path: entry.path.clone(), replace: entry.replace }, born[&entry.id], place),
                 false => place(),
             })?;
@@ -172,8 +172,6 @@ impl Checkpointer {
 }
 
 fn note_journal(journal: &mut Journal, manifest: &mut Manifest, unsynced: &mut Vec<PathBuf>) -> Result<()> {
-    let (entry, path) = journal.seal()?;
-    manifest.journals.extend([entry]);
-    unsynced.extend(path);
+    unsynced.extend(journal.seal(&mut manifest.journals)?);
     Ok(())
 }

@@ -27,7 +27,7 @@ const TICK: Duration = Duration::from_millis(100);
 type Finisher = Box<dyn FnOnce() -> Result<()>>;
 
 enum Outcome {
-    Ended(Summary, Option<Finisher>),
+    Ended(Box<Summary>, Option<Finisher>),
     /// The batch must start over, for this reason.
     Again(String),
     /// A daemon has drained, to go on with another input.
@@ -39,7 +39,7 @@ pub(crate) fn run(plans: &mut dyn FnMut() -> Result<Plan, Mistakes>, options: &R
     let (summary, finisher) = loop {
         let plan = next.take().map_or_else(&mut *plans, Ok).map_err(anyhow::Error::from);
         match plan.and_then(|plan| attempt(plan, options, changed.take())) {
-            Ok(Outcome::Ended(summary, finisher)) => break (summary, finisher),
+            Ok(Outcome::Ended(summary, finisher)) => break (*summary, finisher),
             Ok(Outcome::Again(reason)) => changed = Some(reason),
             Ok(Outcome::Replaced(plan)) => next = Some(*plan),
             Err(error) => break (Summary::failed(error), None),
@@ -190,8 +190,10 @@ impl Reporter {
                 let mut stats = shared.stats();
                 if let Some(Part { component, label, .. }) = &mut metrics {
                     stats.measures = shared.tallies.read().meters.iter().flat_map(|meter| meter.collect()).collect();
-                    guard(|| Ok(component.report(&stats).unwrap_or_else(|error| warn!("{label}: {error:#}"))))
-                        .unwrap_or_else(|panic| shared.fail_gently(panic.context(label.clone())));
+                    match guard(|| Ok(component.report(&stats))) {
+                        Ok(reported) => reported.unwrap_or_else(|error| warn!("{label}: {error:#}")),
+                        Err(panic) => shared.fail_gently(panic.context(label.clone())),
+                    }
                 }
                 if !going {
                     return;
@@ -313,7 +315,10 @@ impl Session<'_> {
 
     fn can_checkpoint(&self) -> Result<bool> {
         let mut can = true;
-        self.pipeline.each_output(|output, _| Ok(can &= output.can_checkpoint()))?;
+        self.pipeline.each_output(|output, _| {
+ can &= output.can_checkpoint();
+ Ok(())
+ })?;
         Ok(can)
     }
 
@@ -393,6 +398,6 @@ impl Session<'_> {
             None
         };
         let summary = Summary { status, message, stats: shared.stats(), rejects: rejects.tally.count, rejects_file: rejects.tally.path.clone() };
-        Ok(Outcome::Ended(summary, finisher))
+        Ok(Outcome::Ended(Box::new(summary), finisher))
     }
 }

@@ -184,13 +184,14 @@ impl Reading {
 
     /// Reads a live source to its end, on the input's thread.
     pub fn push_all(mut self, shared: &Shared) -> Result<()> {
-        let mut buffer = Vec::new();
+        let (mut buffer, mut handed) = (Vec::new(), 0);
         let error = loop {
             let cut = match self.next(&mut buffer) {
                 Ok(cut) => cut,
                 Err(error) => break anyhow::Error::from(error),
             };
             let last = cut.last;
+            handed = cut.offset;
             let data = if cut.length < CHUNK / 4 { buffer[..cut.length].to_vec() } else { std::mem::replace(&mut buffer, shared.spare_buffer()) };
             shared.queue.push(Job::Chunk(self.chunk(data, cut)))?;
             if last {
@@ -207,8 +208,24 @@ impl Reading {
                 let cut = Cut { length: torn.len(), last: true, refused: Some(reason.into()), ..Cut::default() };
                 shared.queue.push(Job::Chunk(self.chunk(torn.into(), cut)))?;
             }
+        } else if shared.settings.endless {
+            self.set_aside(shared, handed);
         }
         Err(error)
+    }
+
+    /// Keeps only the position, once the workers have reached it, so that the input can offer the
+    /// source again in this run.
+    fn set_aside(self, shared: &Shared, offset: u64) {
+        while self.lane.progress.lock().offset < offset {
+            if shared.is_abandoned() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        let source = &self.lane.source;
+        shared.positions.lock().extend(self.lane.position().map(|position| (source.position_key().into(), position)));
+        shared.lanes.lock().remove(&source.number);
     }
 
     pub fn message(&mut self, mut records: Vec<u8>, receipt: Receipt) -> Result<Chunk> {

@@ -25,6 +25,7 @@ struct Tracked {
     synced: AtomicU64,
     /// The first checkpoint that holds records in it.
     born: AtomicU64,
+    source: std::sync::OnceLock<String>,
 }
 
 #[derive(Default)]
@@ -66,7 +67,7 @@ impl Files {
         let manifest = store.recovered();
         let tracked = |entry: &FileEntry| {
             let (size, synced) = (entry.size.into(), entry.size.into());
-            (entry.id, Arc::new(Tracked { entry: entry.clone(), size, synced, born: 0.into() }))
+            (entry.id, Arc::new(Tracked { entry: entry.clone(), size, synced, born: 0.into(), source: Default::default() }))
         };
         let lists = Lists {
             next: manifest.next_file,
@@ -98,8 +99,8 @@ impl Files {
         let hidden = lists.hidden[&folder].join(format!(".{id}"));
         drop(lists);
         File::create(&hidden).with_context(|| format!("cannot write {}", path.display()))?;
-        let entry = FileEntry { id, hidden, path: staged.unwrap_or(path), size: 0, upload, replace: self.replace };
-        let tracked = Arc::new(Tracked { entry, size: 0.into(), synced: u64::MAX.into(), born: u64::MAX.into() });
+        let entry = FileEntry { id, hidden, path: staged.unwrap_or(path), size: 0, upload, replace: self.replace, source: None };
+        let tracked = Arc::new(Tracked { entry, size: 0.into(), synced: u64::MAX.into(), born: u64::MAX.into(), source: Default::default() });
         self.lists.lock().open.insert(id, tracked.clone());
         Ok(PendingFile { tracked, files: self.clone(), flushed: 0 })
     }
@@ -130,7 +131,10 @@ impl Files {
     pub fn snapshot(&self) -> FileSnapshot {
         let mut lists = self.lists.lock();
         let sealed = std::mem::take(&mut lists.sealed);
-        let entry = |file: &Arc<Tracked>| FileEntry { size: file.size.load(Relaxed), ..file.entry.clone() };
+        let entry = |file: &Arc<Tracked>| {
+            let source = file.source.get().or(file.entry.source.as_ref()).cloned();
+            FileEntry { size: file.size.load(Relaxed), source, ..file.entry.clone() }
+        };
         let grown = |file: &&Arc<Tracked>| file.synced.swap(file.size.load(Relaxed), Relaxed) != file.size.load(Relaxed);
         let unsynced = lists.open.values().filter(grown).chain(&sealed).map(|file| file.entry.hidden.clone());
         let mut unsynced: Vec<PathBuf> = unsynced.collect();
@@ -165,7 +169,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 pub(crate) fn publish(
     manifest: &mut Manifest,
     path: &Path,
-    around: &dyn Fn(&FileEntry, &dyn Fn() -> io::Result<()>) -> io::Result<()>,
+    around: impl Fn(&FileEntry, &dyn Fn() -> io::Result<()>) -> io::Result<()>,
 ) -> Result<()> {
     let wanted: Vec<PathBuf> = manifest.sealed.iter().map(|entry| entry.path.clone()).collect();
     let mut waiting: Vec<usize> = (0..wanted.len()).collect();
@@ -241,6 +245,11 @@ impl PendingFile {
     /// once the file is published.
     pub fn hidden_path(&self) -> &Path {
         &self.tracked.entry.hidden
+    }
+
+    /// Says that all its records are from this source.
+    pub fn made_from(&mut self, source: &crate::Source) {
+        let _ = self.tracked.source.set(source.name.clone());
     }
 
     /// Appends bytes.

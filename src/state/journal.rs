@@ -66,11 +66,12 @@ impl Journal {
         self.size
     }
 
-    /// Writes out what is buffered. Gives the manifest's entry, and the file if it needs a sync.
-    pub(crate) fn seal(&mut self) -> Result<((String, (u64, u64)), Option<PathBuf>)> {
+    /// Writes out what is buffered. Notes itself in a manifest's list, and gives its file if that needs a sync.
+    pub(crate) fn seal(&mut self, list: &mut std::collections::BTreeMap<String, (u64, u64)>) -> Result<Option<PathBuf>> {
         let flushed = self.writer.take().map(|mut writer| writer.flush()).transpose();
         let flushed = flushed.with_context(|| format!("cannot write {}", self.path().display()))?;
-        Ok(((self.name.clone(), (self.generation, self.size)), flushed.map(|()| self.path())))
+        list.insert(self.name.clone(), (self.generation, self.size));
+        Ok(flushed.map(|()| self.path()))
     }
 
     /// Visits the checkpointed entries, oldest first.

@@ -54,6 +54,8 @@ pub(crate) struct FileEntry {
     pub size: u64,
     pub upload: bool,
     pub replace: bool,
+    /// The one source that it is made from, if its output says so.
+    pub source: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

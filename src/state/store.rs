@@ -21,6 +21,9 @@ const MANIFEST: &str = "manifest";
 /// Lists the hidden folders beside the outputs, from before they are made, so that none is forgotten.
 const FOLDERS: &str = "folders";
 
+/// Takes back from the upload's store what was sent from a path.
+type Retract<'a> = &'a dyn Fn(&Path) -> Result<()>;
+
 pub(crate) struct Store {
     root: PathBuf,
     folder: PathBuf,
@@ -71,8 +74,8 @@ impl Store {
             hidden: Mutex::new(hidden),
         };
         let (mut done, mut published) = (foldhash::HashMap::default(), Vec::new());
-        store.journal(Store::DONE).replay(|entry| Ok(done.extend(serde_json::from_slice::<Vec<(String, String)>>(entry)?)))?;
-        store.journal(Store::PUBLISHED).replay(|entry| Ok(published.extend(serde_json::from_slice::<Vec<FileEntry>>(entry)?)))?;
+        store.journal(Store::DONE).replay(|entry| Ok(serde_json::from_slice::<Vec<(String, String)>>(entry).map(|more| done.extend(more))?))?;
+        store.journal(Store::PUBLISHED).replay(|entry| Ok(serde_json::from_slice::<Vec<FileEntry>>(entry).map(|more| published.extend(more))?))?;
         (store.done, store.published) = (done, published);
 
         let path = store.manifest_path();
@@ -91,7 +94,7 @@ impl Store {
             }
         }
         if !manifest.sealed.is_empty() {
-            publish(manifest, &path, &|_, rename| rename())?;
+            publish(manifest, &path, |_, rename| rename())?;
             for entry in std::mem::take(&mut manifest.sealed).into_iter().filter(|entry| entry.upload) {
                 manifest.unsent.push(Unsent { path: entry.path, replace: entry.replace });
             }
@@ -113,7 +116,7 @@ impl Store {
     }
 
     /// Forgets the last run, but for its unsent files. With `retract`, what it published is removed.
-    pub fn reset(&mut self, retract: Option<&dyn Fn(&Path) -> Result<()>>) -> Result<()> {
+    pub fn reset(&mut self, retract: Option<Retract>) -> Result<()> {
         let mut unsent = std::mem::take(&mut self.recovered.unsent);
         for entry in std::mem::take(&mut self.published) {
             let Some(retract) = retract else { break };

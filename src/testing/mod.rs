@@ -1,5 +1,7 @@
 //! Tests for components, through the real engine.
 
+pub mod conformance;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 
