@@ -249,7 +249,11 @@ impl Meter {
 
     pub(crate) fn collect(&self) -> Vec<Measure> {
         fn each<T>(all: &Series<T>, value: impl Fn(&T) -> Value) -> impl Iterator<Item = Measure> {
-            all.iter().map(move |((name, tags), one)| Measure { name: name.clone(), tags: tags.clone(), value: value(one) })
+            all.iter().map(move |((name, tags), one)| Measure {
+                name: name.clone(),
+                tags: tags.clone(),
+                value: value(one),
+            })
         }
         let all = self.instruments.lock();
         each(&all.counters, |counter| Value::Count(counter.get()))

@@ -64,7 +64,10 @@ impl Folder {
 
     /// The lines of all the published files below a folder.
     pub fn lines(&self, folder: &str) -> Vec<String> {
-        self.published(folder).iter().flat_map(|name| self.text(name).lines().map(String::from).collect::<Vec<_>>()).collect()
+        self.published(folder)
+            .iter()
+            .flat_map(|name| self.text(name).lines().map(String::from).collect::<Vec<_>>())
+            .collect()
     }
 
     /// Another program, set up to run here.

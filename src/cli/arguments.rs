@@ -11,7 +11,10 @@ use crate::{Loader, Registry, Result};
 /// Runs a topology: input, filters, output and upload, wired by one TOML file.
 #[derive(Parser)]
 #[command(name = "processor", version, disable_help_subcommand = true, subcommand_negates_reqs = true)]
-#[command(arg_required_else_help = true, override_usage = "processor [OPTIONS] <TOPOLOGY>\n       processor [OPTIONS] <COMMAND>")]
+#[command(
+    arg_required_else_help = true,
+    override_usage = "processor [OPTIONS] <TOPOLOGY>\n       processor [OPTIONS] <COMMAND>"
+)]
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -73,7 +76,8 @@ impl Arguments {
         let mut words: Vec<OsString> = Vec::new();
         let mut given = std::env::args_os().peekable();
         while let Some(word) = given.next() {
-            let flag = word.to_str().filter(|word| word.starts_with('-')).map_or("", |word| word.trim_start_matches('-'));
+            let flag =
+                word.to_str().filter(|word| word.starts_with('-')).map_or("", |word| word.trim_start_matches('-'));
             match flag.split_once('=').unwrap_or((flag, "")) {
                 ("help", "") if words.len() == 1 && given.peek().is_some() => words.push("help".into()),
                 ("help", name) if !name.is_empty() => words.extend(["help".into(), name.into()]),
@@ -109,7 +113,10 @@ fn partition(text: &str) -> Result<(u32, u32), String> {
     let (index, count) = text.split_once('/').ok_or_else(wrong)?;
     let index = match index {
         "env" => INDEXES.iter().find_map(|name| std::env::var(name).ok()).ok_or_else(|| {
-            format!("neither {} is set; run it as an Indexed Job or an array job, or give the share as a number", INDEXES.join(" nor "))
+            format!(
+                "neither {} is set; run it as an Indexed Job or an array job, or give the share as a number",
+                INDEXES.join(" nor ")
+            )
         })?,
         number => number.into(),
     };

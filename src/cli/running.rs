@@ -21,7 +21,13 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<u8> {
 
     let terminal = std::io::stderr().is_terminal();
     let display = Arc::new(Display::new(terminal, topology.uses_stdout()));
-    let level = if arguments.verbose { Level::DEBUG } else if arguments.quiet { Level::WARN } else { Level::INFO };
+    let level = if arguments.verbose {
+        Level::DEBUG
+    } else if arguments.quiet {
+        Level::WARN
+    } else {
+        Level::INFO
+    };
     crate::log::init(level, arguments.pretty || terminal, display.bar());
     if arguments.pprof.is_some() {
         warn!("-pprof is for Go programs, and does nothing here");
@@ -38,7 +44,8 @@ pub(super) fn run(registry: &Registry, arguments: &Arguments) -> Result<u8> {
         display.end(&summary.stats);
         tell(summary);
         let saved = summary_path.iter().try_for_each(|path| {
-            std::fs::write(path, serde_json::to_string(summary)? + "\n").with_context(|| format!("cannot write {}", path.display()))
+            std::fs::write(path, serde_json::to_string(summary)? + "\n")
+                .with_context(|| format!("cannot write {}", path.display()))
         });
         let _ = told.set((summary.status, saved.inspect_err(|error| error!("{error:#}")).is_ok()));
     }));

@@ -42,7 +42,8 @@ impl Display {
         }
         let Some(bar) = &self.bar else { return };
         let speed = HumanBytes((stats.bytes_read as f64 / stats.elapsed.as_secs_f64()) as u64);
-        let mut message = format!("{} read, {} written, {speed}/s", HumanCount(stats.read), HumanCount(stats.written()));
+        let mut message =
+            format!("{} read, {} written, {speed}/s", HumanCount(stats.read), HumanCount(stats.written()));
         if stats.upload_backlog > 0 {
             let _ = write!(message, ", {} to upload", stats.upload_backlog);
         }
@@ -82,9 +83,15 @@ impl Display {
             stats.upload_errors,
         );
         if stats.source_bytes > 0 {
-            let eta = stats.eta().map(|eta| format!("ETA:{:#} ", jiff::SignedDuration::from_secs(eta.as_secs() as i64)).replace(" ", "") + " ");
+            let eta = stats.eta().map(|eta| {
+                format!("ETA:{:#} ", jiff::SignedDuration::from_secs(eta.as_secs() as i64)).replace(" ", "") + " "
+            });
             let (done, all) = (stats.sources_done, stats.sources);
-            let _ = writeln!(text, "--- Input stats: map[{}ProcessedFiles:{done} TotalFiles:{all}]", eta.unwrap_or_default());
+            let _ = writeln!(
+                text,
+                "--- Input stats: map[{}ProcessedFiles:{done} TotalFiles:{all}]",
+                eta.unwrap_or_default()
+            );
         }
         let by_filter = |count: fn(&StageStats) -> u64| {
             let mut counts = BTreeMap::new();
@@ -110,7 +117,8 @@ impl Display {
 /// Where every record went. A record that goes to several outputs is copied for each but the first.
 fn account(stats: &Stats) -> String {
     let sum = |count: fn(&StageStats) -> u64| stats.sum(|stage| if stage.of_rejects { 0 } else { count(stage) });
-    let (made, absorbed, invalid) = (sum(|stage| stage.made), sum(|stage| stage.absorbed), stats.invalid.values().sum::<u64>());
+    let (made, absorbed, invalid) =
+        (sum(|stage| stage.made), sum(|stage| stage.absorbed), stats.invalid.values().sum::<u64>());
     let rejected = stats.unparsable + sum(|stage| stage.rejected);
     let (came, went) = (stats.read + made, stats.written() + stats.dropped() + absorbed + invalid + rejected);
     let optional = |count: u64, word: &str| if count > 0 { format!(" + {count} {word}") } else { String::new() };

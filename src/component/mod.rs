@@ -11,14 +11,14 @@ mod registry;
 mod setup;
 mod upload;
 
-pub use filter::{Emitter, Filter, MergeFilter, Reason, Tag, Verdict};
 pub(crate) use filter::Sorter;
+pub use filter::{Emitter, Filter, MergeFilter, Reason, Tag, Verdict};
 pub use input::{Body, Input};
-pub use keyed::{KeyState, KeyedFilter};
 pub(crate) use keyed::Slot;
+pub use keyed::{KeyState, KeyedFilter};
 pub use output::{Commit, Ending, Output, Records};
-pub use registry::{Description, Kind, Registry};
 pub(crate) use registry::{AnyInput, AnyMetrics, AnyOutput, AnyUpload, Built};
+pub use registry::{Description, Kind, Registry};
 pub use setup::Setup;
 pub(crate) use setup::{Scope, Wishes};
 pub use upload::{Delivery, Schedule, Upload};

@@ -71,7 +71,10 @@ impl Registry {
     }
 
     /// Adds an input that `build` makes, for one that needs something of the program's.
-    pub fn input_with<T: Input>(&mut self, build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static) -> &mut Self {
+    pub fn input_with<T: Input>(
+        &mut self,
+        build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static,
+    ) -> &mut Self {
         self.add(Kind::Input, T::NAME, build, |input| Built::Input(Box::new(input)))
     }
 
@@ -96,7 +99,10 @@ impl Registry {
     }
 
     /// Adds an output that `build` makes, for one that needs something of the program's.
-    pub fn output_with<T: Output>(&mut self, build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static) -> &mut Self {
+    pub fn output_with<T: Output>(
+        &mut self,
+        build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static,
+    ) -> &mut Self {
         self.add(Kind::Output, T::NAME, build, |output| Built::Output(Box::new(output)))
     }
 
@@ -106,7 +112,10 @@ impl Registry {
     }
 
     /// Adds an upload that `build` makes, for one that needs something of the program's.
-    pub fn upload_with<T: Upload>(&mut self, build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static) -> &mut Self {
+    pub fn upload_with<T: Upload>(
+        &mut self,
+        build: impl Fn(T::Config, &mut Setup) -> Result<T> + Send + Sync + 'static,
+    ) -> &mut Self {
         self.add(Kind::Upload, T::NAME, build, |upload| Built::Upload(Box::new(upload)))
     }
 

@@ -22,7 +22,12 @@ pub(crate) fn read_config<T: DeserializeOwned>(
 
 /// Serde stops at the first error, so each wrong key is reported, set aside, and the table read
 /// again. The result stands, for finding further mistakes, if only optional keys were wrong.
-pub(crate) fn read<T: DeserializeOwned>(node: &Node, label: &str, variables: &Variables, mistakes: &mut Mistakes) -> Option<T> {
+pub(crate) fn read<T: DeserializeOwned>(
+    node: &Node,
+    label: &str,
+    variables: &Variables,
+    mistakes: &mut Mistakes,
+) -> Option<T> {
     let mut reading = Reading { variables, aside: Vec::new(), notes: RefCell::default() };
     let mut wrong_keys = Vec::new();
     loop {
@@ -141,7 +146,8 @@ impl<'a> Reader<'a> {
     }
 
     fn is_unset(self) -> bool {
-        let empty = matches!(&self.node.value, Value::Text(text) if self.expand(text, false).is_ok_and(|text| text.is_empty()));
+        let empty =
+            matches!(&self.node.value, Value::Text(text) if self.expand(text, false).is_ok_and(|text| text.is_empty()));
         empty || self.reading.aside.contains(&std::ptr::from_ref(self.node).addr())
     }
 }
@@ -183,7 +189,9 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Value::Integer(number) => visitor.visit_i64(*number),
             Value::Float(number) => visitor.visit_f64(*number),
             Value::Bool(truth) => visitor.visit_bool(*truth),
-            Value::List(items) => SeqDeserializer::new(items.iter().map(|item| self.child(item))).deserialize_any(visitor),
+            Value::List(items) => {
+                SeqDeserializer::new(items.iter().map(|item| self.child(item))).deserialize_any(visitor)
+            }
             Value::Table(entries) => {
                 let keys = entries.iter().map(|(key, _)| self.expand(key, false)).collect::<Result<Vec<_>, _>>()?;
                 let values = entries.iter().map(|(_, node)| self.child(node));
@@ -193,7 +201,12 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         .map_err(|error| Error { line: error.line.or(Some(self.node.line)), ..error })
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let Value::Table(table) = &self.node.value else {
             return Err(de::Error::custom("expected a table, with single square brackets"));
         };
@@ -221,12 +234,19 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
         match &self.node.value {
-            Value::Text(text) if name == "Sql" => visitor.visit_newtype_struct(self.expand(text, true)?.into_deserializer()),
+            Value::Text(text) if name == "Sql" => {
+                visitor.visit_newtype_struct(self.expand(text, true)?.into_deserializer())
+            }
             _ => visitor.visit_newtype_struct(self),
         }
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, choices: &'static [&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        choices: &'static [&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         match &self.node.value {
             Value::Text(text) => visitor.visit_enum(self.expand(text, false)?.into_deserializer()),
             _ => Err(de::Error::custom(format!("expected a string: one of {}", choices.join(", ")))),

@@ -70,7 +70,11 @@ impl Node {
     pub fn line_mentioning(&self, text: &str) -> u32 {
         let config = self.get("config").unwrap_or(self);
         let exact = |own: &str| own == text;
-        config.find(&exact).or_else(|| self.find(&exact)).or_else(|| config.find(&|own| own.contains(text))).unwrap_or(self.line)
+        config
+            .find(&exact)
+            .or_else(|| self.find(&exact))
+            .or_else(|| config.find(&|own| own.contains(text)))
+            .unwrap_or(self.line)
     }
 
     pub fn find(&self, matches: &dyn Fn(&str) -> bool) -> Option<u32> {
@@ -157,7 +161,8 @@ fn prepare(mut text: &str, variables: &Variables) -> String {
             None if first == '#' => closer = Some("\n"),
             None if first == '$' => {
                 let reference = variables.reference(text);
-                let is_toml = |value: &String| !value.contains(['\n', '\r']) && DeValue::parse(&format!("[{value}\n]")).is_ok();
+                let is_toml =
+                    |value: &String| !value.contains(['\n', '\r']) && DeValue::parse(&format!("[{value}\n]")).is_ok();
                 match reference.value.ok().flatten().filter(|value| is_toml(value) && !value.is_empty()) {
                     Some(value) => out.push_str(&value.replace('$', "$$")),
                     None => drop(write!(out, "{:?}", &text[..reference.length])),

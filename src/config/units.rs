@@ -25,7 +25,9 @@ impl FromStr for Offset {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Offset, String> {
-        let wrong = || format!("{text:?} is not a duration; write numbers with ns, us, ms, s, m or h, as in \"1h30m\" or \"24h\"");
+        let wrong = || {
+            format!("{text:?} is not a duration; write numbers with ns, us, ms, s, m or h, as in \"1h30m\" or \"24h\"")
+        };
         let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
         if rest == "0" {
             return Ok(Offset::default());
@@ -101,7 +103,11 @@ impl TryFrom<Offset> for Period {
     type Error = &'static str;
 
     fn try_from(offset: Offset) -> Result<Period, Self::Error> {
-        if offset.0.is_positive() { Ok(Period(offset.0.unsigned_abs())) } else { Err("the duration must be above zero") }
+        if offset.0.is_positive() {
+            Ok(Period(offset.0.unsigned_abs()))
+        } else {
+            Err("the duration must be above zero")
+        }
     }
 }
 

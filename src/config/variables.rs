@@ -37,7 +37,8 @@ impl Variables {
         let text = super::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
         for (entry, number) in dotenvy::from_read_iter(text.as_bytes()).zip(1..) {
             // The library's error quotes the line, which may hold a key.
-            let wrong = |_| anyhow!("{}: entry {number} is not NAME=value; quote a value that has spaces", path.display());
+            let wrong =
+                |_| anyhow!("{}: entry {number} is not NAME=value; quote a value that has spaces", path.display());
             let (name, value) = entry.map_err(wrong)?;
             self.files.insert(name, value);
         }
@@ -63,13 +64,17 @@ impl Variables {
             let length = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
             if text.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { length }
         };
-        let unset = |name: &str| format!("the variable {name} is not set; export it, pass --set {name}=VALUE, or write ${{{name}:-default}}");
+        let unset = |name: &str| {
+            format!("the variable {name} is not set; export it, pass --set {name}=VALUE, or write ${{{name}:-default}}")
+        };
         if text.starts_with("$$") {
             return Reference { length: 2, value: Ok(Some("$".into())) };
         }
         if let Some(inner) = text.strip_prefix("${") {
             let (name, rest) = inner.split_at(name_at(inner));
-            let Some(close) = rest.find('}').filter(|&close| !name.is_empty() && (close == 0 || rest.starts_with(":-"))) else {
+            let Some(close) =
+                rest.find('}').filter(|&close| !name.is_empty() && (close == 0 || rest.starts_with(":-")))
+            else {
                 let numbered = inner.starts_with(|c: char| c.is_ascii_digit());
                 let wrong = "write a variable as ${NAME} or ${NAME:-default}, and a dollar sign as $$";
                 return Reference { length: 1, value: if numbered { Ok(None) } else { Err(wrong.into()) } };
@@ -81,9 +86,13 @@ impl Variables {
             return Reference { length: name.len() + close + 3, value: value.map(Some) };
         }
         let name = &text[1..][..name_at(&text[1..])];
-        let capitals = name.contains(|c: char| c.is_ascii_uppercase()) && !name.contains(|c: char| c.is_ascii_lowercase());
+        let capitals =
+            name.contains(|c: char| c.is_ascii_uppercase()) && !name.contains(|c: char| c.is_ascii_lowercase());
         let value = if name.is_empty() { None } else { self.get(name) };
-        Reference { length: name.len() + 1, value: if value.is_none() && capitals { Err(unset(name)) } else { Ok(value) } }
+        Reference {
+            length: name.len() + 1,
+            value: if value.is_none() && capitals { Err(unset(name)) } else { Ok(value) },
+        }
     }
 
     /// Expands the variables in a string. In `sql`, a value's quotes are doubled within quotes.
@@ -115,7 +124,10 @@ impl Variables {
         secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
         secrets.into_iter().fold(message.into(), |message, (name, value)| {
             let spellings = [value.replace('\'', "''"), format!("{value:?}").trim_matches('"').into(), value.clone()];
-            spellings.iter().filter(|s| s.len() >= 4).fold(message, |message, one| message.replace(one, &format!("${{{name}}}")))
+            spellings
+                .iter()
+                .filter(|s| s.len() >= 4)
+                .fold(message, |message, one| message.replace(one, &format!("${{{name}}}")))
         })
     }
 }
@@ -145,7 +157,9 @@ mod tests {
     fn any_text_expands_or_is_refused() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let text: String = (0..random.usize(..8)).map(|_| *random.choice(&["$", "{", "}", ":-", "A", "é", "'", "1"]).unwrap()).collect();
+            let text: String = (0..random.usize(..8))
+                .map(|_| *random.choice(&["$", "{", "}", ":-", "A", "é", "'", "1"]).unwrap())
+                .collect();
             let _ = expand(&text, true);
             assert_eq!(expand(&text.replace('$', "$$"), true).unwrap(), text);
         }

@@ -41,11 +41,23 @@ impl Checkpointer {
     pub fn new(shared: Arc<Shared>, topology: String, resumable: bool) -> Checkpointer {
         let store = &shared.store;
         let manifest = Manifest { topology, resumable, endless: shared.settings.endless, ..store.recovered().clone() };
-        Checkpointer { manifest, done: store.journal(Store::DONE), published: store.journal(Store::PUBLISHED), activity: 0, shared }
+        Checkpointer {
+            manifest,
+            done: store.journal(Store::DONE),
+            published: store.journal(Store::PUBLISHED),
+            activity: 0,
+            shared,
+        }
     }
 
     /// The part for which the workers must be paused. `flush` names the filters whose state ends here.
-    pub fn seal(&mut self, pipeline: &Pipeline, workers: &[Mutex<Worker>], ending: Option<Ending>, flush: &dyn Fn(&str) -> bool) -> Result<Sealed> {
+    pub fn seal(
+        &mut self,
+        pipeline: &Pipeline,
+        workers: &[Mutex<Worker>],
+        ending: Option<Ending>,
+        flush: &dyn Fn(&str) -> bool,
+    ) -> Result<Sealed> {
         let (shared, at) = (self.shared.clone(), Instant::now());
         let before = (self.manifest.journals.clone(), self.manifest.outputs.clone());
         let complete = ending == Some(Ending::Finished) && !shared.settings.endless;
@@ -54,7 +66,8 @@ impl Checkpointer {
         self.manifest.watermarks.clear();
         for (index, node) in pipeline.nodes.iter().enumerate() {
             let ended = complete || flush(&node.stage.key);
-            guard(|| self.drain(pipeline, index, workers, ended, &mut unsynced)).with_context(|| node.stage.label.clone())?;
+            guard(|| self.drain(pipeline, index, workers, ended, &mut unsynced))
+                .with_context(|| node.stage.label.clone())?;
         }
         pipeline.each_output(|output, key| {
             let mut commit = Commit { ending, state: None };
@@ -68,7 +81,8 @@ impl Checkpointer {
         files.unsynced.append(&mut unsynced);
         let (acknowledgements, moved) = self.note_positions()?;
         if !shared.settings.endless && !files.sealed.is_empty() {
-            self.published.append(&serde_json::to_vec(&files.sealed.iter().map(|(entry, _)| entry).collect::<Vec<_>>())?)?;
+            self.published
+                .append(&serde_json::to_vec(&files.sealed.iter().map(|(entry, _)| entry).collect::<Vec<_>>())?)?;
         }
         for journal in [&mut self.done, &mut self.published] {
             note_journal(journal, &mut self.manifest, &mut files.unsynced)?;
@@ -81,13 +95,21 @@ impl Checkpointer {
         self.manifest.complete = complete;
 
         let activity = shared.counts.read.get() + pipeline.nodes.iter().map(|node| node.tally.made.get()).sum::<u64>();
-        let same = before == (self.manifest.journals.clone(), self.manifest.outputs.clone()) && files.unsynced.is_empty();
+        let same =
+            before == (self.manifest.journals.clone(), self.manifest.outputs.clone()) && files.unsynced.is_empty();
         let changed = std::mem::replace(&mut self.activity, activity) != activity || moved || !same || ending.is_some();
         Ok(Sealed { at, files, acknowledgements, changed })
     }
 
     /// Lets one filter emit what it holds back or has completed, and saves its state.
-    fn drain(&mut self, pipeline: &Pipeline, index: usize, workers: &[Mutex<Worker>], ended: bool, unsynced: &mut Vec<PathBuf>) -> Result<()> {
+    fn drain(
+        &mut self,
+        pipeline: &Pipeline,
+        index: usize,
+        workers: &[Mutex<Worker>],
+        ended: bool,
+        unsynced: &mut Vec<PathBuf>,
+    ) -> Result<()> {
         let (stage, settings) = (&pipeline.nodes[index].stage, &self.shared.settings);
         let Live::Filter { whole, journal, clock } = &stage.work else { return Ok(()) };
         let mut whole = whole.lock();
@@ -124,7 +146,9 @@ impl Checkpointer {
         positions.extend(open);
         let mut moved = !ended.is_empty();
         if shared.settings.endless {
-            positions.extend(ended.into_iter().map(|(key, version)| (key, Position { version, done: true, ..Position::default() })));
+            positions.extend(
+                ended.into_iter().map(|(key, version)| (key, Position { version, done: true, ..Position::default() })),
+            );
         } else if moved {
             ended.iter().for_each(|(key, _)| drop(positions.remove(key)));
             self.done.append(&serde_json::to_vec(&ended)?)?;
@@ -158,7 +182,11 @@ impl Checkpointer {
             (manifest.next_file, manifest.open, manifest.unsent) = (files.next, files.open, shared.uploader.unsent());
             manifest.sealed = files.sealed.into_iter().map(|(entry, _)| entry).collect();
             publish(manifest, &shared.store.manifest_path(), |entry, place| match entry.upload {
-                true => shared.uploader.add(Unsent { path: entry.path.clone(), replace: entry.replace }, born[&entry.id], place),
+                true => shared.uploader.add(
+                    Unsent { path: entry.path.clone(), replace: entry.replace },
+                    born[&entry.id],
+                    place,
+                ),
                 false => place(),
             })?;
             shared.counts.files.add(born.len() as u64);

@@ -32,7 +32,9 @@ impl Clock {
     pub fn advance(&mut self, idle: Duration) -> i64 {
         self.sources.retain(|_, (_, heard)| heard.elapsed() < idle);
         let slowest = self.sources.values().map(|&(time, _)| time).min();
-        let quiet = self.latest.map(|(time, heard)| time.saturating_add(heard.elapsed().saturating_sub(idle).as_micros() as i64));
+        let quiet = self
+            .latest
+            .map(|(time, heard)| time.saturating_add(heard.elapsed().saturating_sub(idle).as_micros() as i64));
         self.watermark = self.watermark.max(slowest.or(quiet).unwrap_or(i64::MIN)).min(i64::MAX - 1);
         self.watermark
     }

@@ -77,13 +77,30 @@ fn recover(store: &mut Store, plan: &Plan, changed: Option<String>) -> Result<()
     }
     warn!("starting over, and replacing what an unfinished run published: {reason}");
     let upload = plan.upload.as_ref();
-    store.reset(Some(&|path| upload.map_or(Ok(()), |upload| guard(|| upload.component.retract(path)).context(upload.label.clone()))))
+    store.reset(Some(&|path| {
+        upload.map_or(Ok(()), |upload| guard(|| upload.component.retract(path)).context(upload.label.clone()))
+    }))
 }
 
 fn attempt(plan: Plan, options: &RunOptions, changed: Option<String>) -> Result<Outcome> {
     let mut store = Store::open(&options.state_dir, &plan.job)?;
     recover(&mut store, &plan, changed)?;
-    let Plan { fingerprint, intake, settings, binder, input, stages, roots, reject_roots, reject_fields, upload, metrics, invalid, meter, .. } = plan;
+    let Plan {
+        fingerprint,
+        intake,
+        settings,
+        binder,
+        input,
+        stages,
+        roots,
+        reject_roots,
+        reject_fields,
+        upload,
+        metrics,
+        invalid,
+        meter,
+        ..
+    } = plan;
     let resumable = stages.iter().all(|stage| stage.wishes.resumable || matches!(stage.work, Work::Filter(_)));
     let (wake, woken) = crossbeam_channel::bounded(1);
     let shared = Shared::new(settings, binder, Arc::new(store), Arc::new(Uploader::default()), wake);
@@ -93,7 +110,11 @@ fn attempt(plan: Plan, options: &RunOptions, changed: Option<String>) -> Result<
         let metrics = open_metrics(&shared, metrics)?;
         start_upload(&shared, upload, &store.recovered().unsent)?;
         // A batch that had written everything only sees whether its sources are still the same.
-        let (stages, edges) = if complete { (Vec::new(), (Vec::new(), Vec::new(), reject_fields)) } else { (stages, (roots, reject_roots, reject_fields)) };
+        let (stages, edges) = if complete {
+            (Vec::new(), (Vec::new(), Vec::new(), reject_fields))
+        } else {
+            (stages, (roots, reject_roots, reject_fields))
+        };
         let watermark = |key: &str| store.recovered().watermarks.get(key).copied();
         anyhow::Ok((metrics, Pipeline::start(&shared, stages, edges, &|key| store.journal(key), &watermark)?))
     })();
@@ -117,7 +138,19 @@ fn attempt(plan: Plan, options: &RunOptions, changed: Option<String>) -> Result<
 
     let checkpointer = Checkpointer::new(shared.clone(), fingerprint, resumable);
     let (signal, stopped, successor) = (None, None, None);
-    let mut session = Session { shared: shared.clone(), options, woken, pipeline, workers, checkpointer, reporter, intake, signal, stopped, successor };
+    let mut session = Session {
+        shared: shared.clone(),
+        options,
+        woken,
+        pipeline,
+        workers,
+        checkpointer,
+        reporter,
+        intake,
+        signal,
+        stopped,
+        successor,
+    };
     let mut returned = None;
     let ending = session.supervise(&input, &mut returned).unwrap_or_else(|error| {
         shared.fail(error);
@@ -133,7 +166,10 @@ fn attempt(plan: Plan, options: &RunOptions, changed: Option<String>) -> Result<
     session.conclude(ending)
 }
 
-fn open_metrics(shared: &Arc<Shared>, mut metrics: Option<Part<Box<dyn AnyMetrics>>>) -> Result<Option<Part<Box<dyn AnyMetrics>>>> {
+fn open_metrics(
+    shared: &Arc<Shared>,
+    mut metrics: Option<Part<Box<dyn AnyMetrics>>>,
+) -> Result<Option<Part<Box<dyn AnyMetrics>>>> {
     if let Some(Part { component, label, .. }) = &mut metrics {
         guard(|| component.open(&shared.handle("metrics", label))).context(label.clone())?;
     }
@@ -142,7 +178,9 @@ fn open_metrics(shared: &Arc<Shared>, mut metrics: Option<Part<Box<dyn AnyMetric
 
 fn start_upload(shared: &Arc<Shared>, upload: Option<Part<Box<dyn AnyUpload>>>, unsent: &[Unsent]) -> Result<()> {
     let Some(Part { mut component, label, .. }) = upload else {
-        unsent.iter().for_each(|file| warn!("{} was never uploaded, and the topology has no upload now", file.path.display()));
+        unsent
+            .iter()
+            .for_each(|file| warn!("{} was never uploaded, and the topology has no upload now", file.path.display()));
         return Ok(());
     };
     let leftovers = guard(|| component.open(&shared.handle("upload", &label))).context(label.clone())?;
@@ -150,7 +188,9 @@ fn start_upload(shared: &Arc<Shared>, upload: Option<Part<Box<dyn AnyUpload>>>, 
     let leftovers = leftovers.into_iter().map(|path| Unsent { path, replace: !shared.settings.endless });
     for file in leftovers.chain(unsent.iter().cloned()) {
         // It may have been sent in the meantime.
-        if let Err(error) = shared.uploader.add(file.clone(), 0, &|| Ok(())) && file.path.exists() {
+        if let Err(error) = shared.uploader.add(file.clone(), 0, &|| Ok(()))
+            && file.path.exists()
+        {
             return Err(error).with_context(|| format!("cannot upload {}", file.path.display()));
         }
     }
@@ -158,7 +198,10 @@ fn start_upload(shared: &Arc<Shared>, upload: Option<Part<Box<dyn AnyUpload>>>, 
 }
 
 /// The input comes back through the channel when it has ended.
-fn start_input(shared: &Arc<Shared>, Part { mut component, label, .. }: Part<Box<dyn AnyInput>>) -> Result<Receiver<Box<dyn AnyInput>>> {
+fn start_input(
+    shared: &Arc<Shared>,
+    Part { mut component, label, .. }: Part<Box<dyn AnyInput>>,
+) -> Result<Receiver<Box<dyn AnyInput>>> {
     let (sender, receiver) = crossbeam_channel::bounded(1);
     let shared = shared.clone();
     thread::Builder::new().name("input".into()).spawn(move || {
@@ -181,12 +224,18 @@ struct Reporter {
 }
 
 impl Reporter {
-    fn start(shared: &Arc<Shared>, mut metrics: Option<Part<Box<dyn AnyMetrics>>>, options: &RunOptions) -> Result<Reporter> {
+    fn start(
+        shared: &Arc<Shared>,
+        mut metrics: Option<Part<Box<dyn AnyMetrics>>>,
+        options: &RunOptions,
+    ) -> Result<Reporter> {
         let (shared, done, observer) = (shared.clone(), Arc::new(Halt::default()), options.on_stats.clone());
         let ended = done.clone();
         let thread = thread::Builder::new().name("stats".into()).spawn(move || {
             loop {
-                let going = ended.sleep(Duration::from_secs(1) - Duration::from_nanos(shared.started.elapsed().subsec_nanos().into()));
+                let going = ended.sleep(
+                    Duration::from_secs(1) - Duration::from_nanos(shared.started.elapsed().subsec_nanos().into()),
+                );
                 let mut stats = shared.stats();
                 if let Some(Part { component, label, .. }) = &mut metrics {
                     stats.measures = shared.tallies.read().meters.iter().flat_map(|meter| meter.collect()).collect();
@@ -226,7 +275,11 @@ struct Session<'a> {
 
 impl Session<'_> {
     /// Runs until the last checkpoint, and says what kind that was.
-    fn supervise(&mut self, input: &Receiver<Box<dyn AnyInput>>, returned: &mut Option<Box<dyn AnyInput>>) -> Result<Option<Ending>> {
+    fn supervise(
+        &mut self,
+        input: &Receiver<Box<dyn AnyInput>>,
+        returned: &mut Option<Box<dyn AnyInput>>,
+    ) -> Result<Option<Ending>> {
         let shared = self.shared.clone();
         let (mut last, mut cost, mut ticked) = (Instant::now(), Duration::ZERO, Instant::now());
         loop {
@@ -247,13 +300,16 @@ impl Session<'_> {
                 memory::check()?;
                 self.pipeline.each_output(|output, _| output.tick())?;
             }
-            if !shared.halt.is_set() && let Some(error) = shared.uploader.failure() {
+            if !shared.halt.is_set()
+                && let Some(error) = shared.uploader.failure()
+            {
                 shared.fail_gently(error);
             }
             shared.queue.throttle(shared.uploader.is_full(shared.settings.upload_backlog));
             // A checkpoint that is asked for comes early, but checkpoints never take all the time.
             let asked = shared.wants_checkpoint.load(Relaxed) || shared.files.has_sealed();
-            let periodic = self.checkpointer.manifest.resumable || shared.settings.endless || shared.unreplayable.load(Relaxed);
+            let periodic =
+                self.checkpointer.manifest.resumable || shared.settings.endless || shared.unreplayable.load(Relaxed);
             let due = periodic && last.elapsed() >= self.interval(cost) || asked && last.elapsed() >= cost * 10;
             if due && !shared.store.recovered().complete && self.can_checkpoint()? {
                 let start = Instant::now();
@@ -282,7 +338,11 @@ impl Session<'_> {
     fn interval(&self, cost: Duration) -> Duration {
         let settings = &self.shared.settings;
         let live = settings.endless || self.shared.unreplayable.load(Relaxed);
-        settings.checkpoint_interval.unwrap_or(if live { Duration::from_secs(1).max(cost * 5) } else { Duration::from_secs(5).max(cost * 40) })
+        settings.checkpoint_interval.unwrap_or(if live {
+            Duration::from_secs(1).max(cost * 5)
+        } else {
+            Duration::from_secs(5).max(cost * 40)
+        })
     }
 
     fn listen(&mut self, time: Duration) -> Result<()> {
@@ -316,9 +376,9 @@ impl Session<'_> {
     fn can_checkpoint(&self) -> Result<bool> {
         let mut can = true;
         self.pipeline.each_output(|output, _| {
- can &= output.can_checkpoint();
- Ok(())
- })?;
+            can &= output.can_checkpoint();
+            Ok(())
+        })?;
         Ok(can)
     }
 
@@ -385,8 +445,12 @@ impl Session<'_> {
         let interrupted = signal.filter(|_| ending == Some(Ending::Interrupted));
         let (status, message) = match (failure, interrupted, rejects.message()) {
             (Some(error), ..) => (Status::Failed, Some(format!("{error:#}"))),
-            (_, Some(signal), _) if shared.unreplayable.load(Relaxed) => (Status::Interrupted(signal), Some("interrupted; all that was read is written".into())),
-            (_, Some(signal), _) => (Status::Interrupted(signal), Some("interrupted; the same command resumes the run".into())),
+            (_, Some(signal), _) if shared.unreplayable.load(Relaxed) => {
+                (Status::Interrupted(signal), Some("interrupted; all that was read is written".into()))
+            }
+            (_, Some(signal), _) => {
+                (Status::Interrupted(signal), Some("interrupted; the same command resumes the run".into()))
+            }
             (.., Some(message)) if !reader_left => (Status::Rejects, Some(message)),
             _ => (Status::Done, None),
         };
@@ -397,7 +461,13 @@ impl Session<'_> {
             shared.store.unlock();
             None
         };
-        let summary = Summary { status, message, stats: shared.stats(), rejects: rejects.tally.count, rejects_file: rejects.tally.path.clone() };
+        let summary = Summary {
+            status,
+            message,
+            stats: shared.stats(),
+            rejects: rejects.tally.count,
+            rejects_file: rejects.tally.path.clone(),
+        };
         Ok(Outcome::Ended(Box::new(summary), finisher))
     }
 }

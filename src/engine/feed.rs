@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::Run;
 use super::lane::{Chunk, Pulled, Reading};
 use super::queue::Job;
 use super::shared::Stopped;
-use super::Run;
 use crate::{Body, Reason, Result, Source};
 
 /// What an input wants to happen once the records before it are safe.
@@ -181,13 +181,16 @@ impl<R: Read + AsFd> Read for Interruptible<R> {
         loop {
             let stopping = self.run.is_stopping();
             // A sender that never pauses must not hold up the stop for ever.
-            if stopping && self.stopped.get_or_insert(since).elapsed() > self.run.shared.settings.shutdown_timeout / 10 {
+            if stopping && self.stopped.get_or_insert(since).elapsed() > self.run.shared.settings.shutdown_timeout / 10
+            {
                 return Err(Feed::stopped());
             }
             let patience = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
             match poll(&mut [PollFd::new(&self.inner, PollFlags::IN)], Some(&patience)) {
                 Ok(0) if stopping => return Err(Feed::stopped()),
-                Ok(0) if self.idle.is_some_and(|idle| since.elapsed() >= idle) => return Err(io::ErrorKind::TimedOut.into()),
+                Ok(0) if self.idle.is_some_and(|idle| since.elapsed() >= idle) => {
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
                 Ok(0) | Err(rustix::io::Errno::INTR) => {}
                 Ok(_) => return self.inner.read(buffer),
                 Err(errno) => return Err(errno.into()),

@@ -121,7 +121,14 @@ impl<F: KeyedFilter> Keyed<F> {
         let hasher = foldhash::quality::RandomState::default();
         let shard = |_| {
             let (table, hasher) = (HashTable::new(), hasher.clone());
-            Mutex::new(Shard { table, keys: Vec::new(), hasher, changed: Vec::new(), next_timer: NEVER, next_expiry: NEVER })
+            Mutex::new(Shard {
+                table,
+                keys: Vec::new(),
+                hasher,
+                changed: Vec::new(),
+                next_timer: NEVER,
+                next_expiry: NEVER,
+            })
         };
         Keyed::over(filter, Arc::new(std::array::from_fn(shard)), hasher)
     }
@@ -178,7 +185,9 @@ impl<F: KeyedFilter> AnyFilter for Keyed<F> {
 
     fn release(&mut self, watermark: i64, out: &mut Emitter) -> Result<()> {
         let (mut due, now) = (Vec::new(), now());
-        for mut shard in self.shards.iter().map(Mutex::lock).filter(|shard| shard.next_timer <= watermark.min(NEVER - 1)) {
+        for mut shard in
+            self.shards.iter().map(Mutex::lock).filter(|shard| shard.next_timer <= watermark.min(NEVER - 1))
+        {
             let mut next = NEVER;
             for entry in shard.table.iter().filter(|entry| entry.slot.timer != NEVER && entry.slot.expires > now) {
                 match entry.slot.timer {
@@ -237,7 +246,11 @@ impl<F: KeyedFilter> AnyFilter for Keyed<F> {
         let untidy = self.vacated > live / 4;
         if start >= self.next_sweep {
             let start = Instant::now();
-            self.shards.iter().map(Mutex::lock).filter(|shard| untidy || shard.next_expiry <= now).for_each(|mut shard| shard.sweep(now));
+            self.shards
+                .iter()
+                .map(Mutex::lock)
+                .filter(|shard| untidy || shard.next_expiry <= now)
+                .for_each(|mut shard| shard.sweep(now));
             self.vacated *= usize::from(!untidy);
             self.next_sweep = start + (start.elapsed() * 30).max(Duration::from_millis(100));
         }

@@ -59,9 +59,21 @@ impl Chunk {
     /// Something that holds no records and is a reject as a whole.
     pub fn refused(shared: &Shared, source: Arc<Source>, content: &[u8], reason: Reason, receipt: Receipt) -> Chunk {
         let layout = Mutex::new(shared.binder().blank());
-        let lane = Arc::new(Lane { source, order: Arc::default(), header: Header::default(), layout, progress: Mutex::default() });
+        let lane = Arc::new(Lane {
+            source,
+            order: Arc::default(),
+            header: Header::default(),
+            layout,
+            progress: Mutex::default(),
+        });
         let data = content[..content.len().min(shared.settings.max_record)].to_vec();
-        Chunk { lane, cut: Cut { length: data.len(), refused: Some(reason), ..Cut::default() }, data, closed: true, receipt: Some(receipt) }
+        Chunk {
+            lane,
+            cut: Cut { length: data.len(), refused: Some(reason), ..Cut::default() },
+            data,
+            closed: true,
+            receipt: Some(receipt),
+        }
     }
 }
 
@@ -125,24 +137,41 @@ impl Reading {
         let counter = if source.size.is_some() { shared.counts.source_bytes_done.clone() } else { Counter::default() };
         let mut chunker = Chunker::open(body, |inner| Box::new(Counted(inner, counter)), &shared.binder(), live)?;
         let header = chunker.header(&source.name, &shared.binder(), !shared.settings.endless);
-        let usable = header.and_then(|header| header.as_ref().map(|header| shared.binder().bind(header)).transpose().map(|_| header));
+        let usable = header
+            .and_then(|header| header.as_ref().map(|header| shared.binder().bind(header)).transpose().map(|_| header));
         let header = match usable {
             Ok(Some(header)) => header,
-            Ok(None) => return Ok(Reading { lane: Reading::lane(shared, source, None, Position::default())?, chunker: None }),
+            Ok(None) => {
+                return Ok(Reading { lane: Reading::lane(shared, source, None, Position::default())?, chunker: None });
+            }
             Err(error) => {
                 let rest = chunker.rest();
                 if live && source.version.is_none() && shared.settings.endless && !rest.is_empty() {
-                    let chunk = Chunk::refused(shared, Arc::new(source), &rest, format!("{error:#}").into(), Receipt::default());
+                    let chunk = Chunk::refused(
+                        shared,
+                        Arc::new(source),
+                        &rest,
+                        format!("{error:#}").into(),
+                        Receipt::default(),
+                    );
                     shared.queue.push(Job::Chunk(chunk))?;
                 }
                 return Err(error);
             }
         };
         if header.titles.is_some() && shared.is_news(&header) {
-            let titles = if header.skipped > 0 { format!(", below {} title rows that are skipped", header.skipped) } else { String::new() };
+            let titles = if header.skipped > 0 {
+                format!(", below {} title rows that are skipped", header.skipped)
+            } else {
+                String::new()
+            };
             tracing::info!("{}: line {} is a header{titles}", source.name, header.lines);
         }
-        let start = Position { offset: resume.offset.max(header.bytes as u64), lines: resume.lines.max(header.lines), ..resume };
+        let start = Position {
+            offset: resume.offset.max(header.bytes as u64),
+            lines: resume.lines.max(header.lines),
+            ..resume
+        };
         chunker.skip_to(start.offset)?;
         Ok(Reading { lane: Reading::lane(shared, source, Some(header), start)?, chunker: Some(Box::new(chunker)) })
     }
@@ -192,7 +221,11 @@ impl Reading {
             };
             let last = cut.last;
             handed = cut.offset;
-            let data = if cut.length < CHUNK / 4 { buffer[..cut.length].to_vec() } else { std::mem::replace(&mut buffer, shared.spare_buffer()) };
+            let data = if cut.length < CHUNK / 4 {
+                buffer[..cut.length].to_vec()
+            } else {
+                std::mem::replace(&mut buffer, shared.spare_buffer())
+            };
             shared.queue.push(Job::Chunk(self.chunk(data, cut)))?;
             if last {
                 return Ok(());
@@ -204,7 +237,11 @@ impl Reading {
             let cut = Cut { length: whole.len(), last: torn.is_empty(), ..Cut::default() };
             shared.queue.push(Job::Chunk(self.chunk(whole.into(), cut)))?;
             if !torn.is_empty() {
-                let reason = if Stopped::caused(&error) { "the run stopped in the middle of this line" } else { "its source broke off in the middle of this line" };
+                let reason = if Stopped::caused(&error) {
+                    "the run stopped in the middle of this line"
+                } else {
+                    "its source broke off in the middle of this line"
+                };
                 let cut = Cut { length: torn.len(), last: true, refused: Some(reason.into()), ..Cut::default() };
                 shared.queue.push(Job::Chunk(self.chunk(torn.into(), cut)))?;
             }

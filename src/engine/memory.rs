@@ -10,8 +10,10 @@ use crate::Result;
 /// The memory of the machine, or of the container if that is less.
 static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| {
     let group = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = std::path::Path::new("/sys/fs/cgroup").join(group.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or(""));
-    let limits = group.ancestors().filter_map(|group| read_to_string(group.join("memory.max")).ok()?.trim().parse().ok());
+    let group = std::path::Path::new("/sys/fs/cgroup")
+        .join(group.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or(""));
+    let limits =
+        group.ancestors().filter_map(|group| read_to_string(group.join("memory.max")).ok()?.trim().parse().ok());
     limits.chain(bytes("/proc/meminfo", "MemTotal:")).min()
 });
 

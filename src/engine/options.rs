@@ -39,7 +39,13 @@ impl Default for RunOptions {
 impl RunOptions {
     /// The default options, with another state folder.
     pub fn in_folder(state_dir: impl Into<PathBuf>) -> RunOptions {
-        RunOptions { state_dir: state_dir.into(), control: Control::default(), on_ready: None, on_stats: None, on_end: None }
+        RunOptions {
+            state_dir: state_dir.into(),
+            control: Control::default(),
+            on_ready: None,
+            on_stats: None,
+            on_end: None,
+        }
     }
 }
 
@@ -125,6 +131,12 @@ pub struct Summary {
 
 impl Summary {
     pub(crate) fn failed(error: impl std::fmt::Display) -> Summary {
-        Summary { status: Status::Failed, message: Some(format!("{error:#}")), stats: Stats::default(), rejects: 0, rejects_file: None }
+        Summary {
+            status: Status::Failed,
+            message: Some(format!("{error:#}")),
+            stats: Stats::default(),
+            rejects: 0,
+            rejects_file: None,
+        }
     }
 }

@@ -50,7 +50,13 @@ impl Turn {
 
     fn reach(&self, reached: u32) {
         let Some(order) = &self.order else { return };
-        order.state.lock().1.iter_mut().filter(|(ticket, _)| *ticket == self.ticket).for_each(|(_, step)| *step = reached.max(*step));
+        order
+            .state
+            .lock()
+            .1
+            .iter_mut()
+            .filter(|(ticket, _)| *ticket == self.ticket)
+            .for_each(|(_, step)| *step = reached.max(*step));
         order.moved.notify_all();
     }
 }

@@ -97,7 +97,11 @@ impl Pipeline {
                     }
                     let journal = (whole.nature() != Nature::Stateless).then(|| journal(&key));
                     journal.iter().try_for_each(|journal| journal.replay(|entry| whole.load(entry)))?;
-                    Ok(Live::Filter { whole: Mutex::new(whole), journal: journal.map(Mutex::new), clock: Mutex::new(Clock::new(watermark(&key))) })
+                    Ok(Live::Filter {
+                        whole: Mutex::new(whole),
+                        journal: journal.map(Mutex::new),
+                        clock: Mutex::new(Clock::new(watermark(&key))),
+                    })
                 }
                 Work::Output { instances, sharding, upload } => {
                     let mut opened = Vec::new();
@@ -120,7 +124,11 @@ impl Pipeline {
             });
             let work = live.with_context(|| label.clone())?;
             let tally = Tally { cleared: cleared.clone(), ..Tally::default() };
-            nodes.push(Node { stage: Stage { work, name, label, key, shape, wishes, cleared, of_rejects, deliberate, next }, tally, step: 0 });
+            nodes.push(Node {
+                stage: Stage { work, name, label, key, shape, wishes, cleared, of_rejects, deliberate, next },
+                tally,
+                step: 0,
+            });
         }
 
         // Steps are numbered in the order in which a batch meets them. Step 0 is framing.
@@ -144,15 +152,23 @@ impl Pipeline {
             of_rejects: stage.of_rejects,
             ..StageStats::default()
         };
-        self.nodes.iter().filter(|node| !node.stage.deliberate).map(|node| (names(&node.stage), node.tally.clone())).collect()
+        self.nodes
+            .iter()
+            .filter(|node| !node.stage.deliberate)
+            .map(|node| (names(&node.stage), node.tally.clone()))
+            .collect()
     }
 
     /// Calls something on each instance of each output, with the key of what it saves.
-    pub fn each_output(&self, mut call: impl FnMut(&mut dyn AnyOutput, &dyn Fn() -> String) -> Result<()>) -> Result<()> {
+    pub fn each_output(
+        &self,
+        mut call: impl FnMut(&mut dyn AnyOutput, &dyn Fn() -> String) -> Result<()>,
+    ) -> Result<()> {
         for Node { stage, .. } in &self.nodes {
             let Live::Output { instances, .. } = &stage.work else { continue };
             for (index, instance) in instances.iter().enumerate() {
-                guard(|| call(&mut **instance.lock(), &|| instance_key(&stage.key, index))).with_context(|| stage.label.clone())?;
+                guard(|| call(&mut **instance.lock(), &|| instance_key(&stage.key, index)))
+                    .with_context(|| stage.label.clone())?;
             }
         }
         Ok(())

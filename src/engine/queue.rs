@@ -89,7 +89,9 @@ impl Queue {
 
     pub fn push(&self, job: Job) -> Result<()> {
         let mut state = self.state.lock();
-        self.room.wait_while(&mut state, |state| (state.bytes >= self.most_bytes || state.jobs.len() >= 4096) && !state.closed);
+        self.room.wait_while(&mut state, |state| {
+            (state.bytes >= self.most_bytes || state.jobs.len() >= 4096) && !state.closed
+        });
         if state.closed {
             return Err(Stopped.into());
         }
@@ -131,8 +133,12 @@ impl Queue {
                     continue;
                 }
                 if !state.stopping {
-                    let own = state.idle.iter().position(|reading| own.is_some_and(|own| Arc::ptr_eq(own, &reading.lane)));
-                    if own.is_none() && state.open < state.most_open && let Some(source) = state.waiting.pop_front() {
+                    let own =
+                        state.idle.iter().position(|reading| own.is_some_and(|own| Arc::ptr_eq(own, &reading.lane)));
+                    if own.is_none()
+                        && state.open < state.most_open
+                        && let Some(source) = state.waiting.pop_front()
+                    {
                         state.open += 1;
                         // The input is woken to refill half the list at a time, not for each source.
                         if state.waiting.len() == WAITING / 2 {

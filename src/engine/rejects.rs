@@ -40,7 +40,13 @@ impl Rejected {
     }
 
     /// A reject's values, in the order of the reject fields.
-    pub fn values<'a>(&'a self, reject: &'a Reject, source: &'a Source, stage: &'a str, digits: &'a mut itoa::Buffer) -> [&'a [u8]; 5] {
+    pub fn values<'a>(
+        &'a self,
+        reject: &'a Reject,
+        source: &'a Source,
+        stage: &'a str,
+        digits: &'a mut itoa::Buffer,
+    ) -> [&'a [u8]; 5] {
         let line = digits.format(reject.line).as_bytes();
         [source.name.as_bytes(), line, stage.as_bytes(), reject.reason.as_bytes(), &self.text[reject.record.clone()]]
     }

@@ -27,7 +27,9 @@ pub(super) struct Stopped;
 
 impl Stopped {
     pub fn caused(error: &Error) -> bool {
-        let wrapped = |cause: &(dyn std::error::Error + 'static)| cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref::<Stopped>().map(drop);
+        let wrapped = |cause: &(dyn std::error::Error + 'static)| {
+            cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref::<Stopped>().map(drop)
+        };
         error.chain().any(|cause| cause.is::<Stopped>() || wrapped(cause).is_some())
     }
 }
@@ -134,15 +136,29 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(settings: Settings, binder: Binder, store: Arc<Store>, uploader: Arc<Uploader>, wake: Sender<()>) -> Arc<Shared> {
+    pub fn new(
+        settings: Settings,
+        binder: Binder,
+        store: Arc<Store>,
+        uploader: Arc<Uploader>,
+        wake: Sender<()>,
+    ) -> Arc<Shared> {
         let recovered = store.recovered();
         if let Some(titles) = recovered.titles.clone().filter(|_| !settings.endless) {
             let _ = binder.titles.set(titles);
         }
         let (counts, stager) = (Counts::default(), uploader.clone());
         Arc::new(Shared {
-            files: Files::new(store.clone(), Box::new(move |path| stager.staged(path)), settings.endless, counts.bytes_written.clone()),
-            queue: Queue::new(settings.workers, if binder.is_settled() && !settings.ordered { settings.workers } else { 1 }),
+            files: Files::new(
+                store.clone(),
+                Box::new(move |path| stager.staged(path)),
+                settings.endless,
+                counts.bytes_written.clone(),
+            ),
+            queue: Queue::new(
+                settings.workers,
+                if binder.is_settled() && !settings.ordered { settings.workers } else { 1 },
+            ),
             rejects: Mutex::new(RejectFile::new(store.root(), recovered.rejects.clone(), settings.endless)),
             unseen: Mutex::new(recovered.sources.clone()),
             positions: Mutex::new(recovered.sources.clone()),
@@ -214,7 +230,11 @@ impl Shared {
 
     pub fn reader_left(&self) {
         let outputs = self.tallies.read().stages.iter().filter(|(stats, _)| stats.is_output).count();
-        self.abandon(if outputs == 1 { Abort::ReaderLeft } else { Abort::Failed(anyhow::anyhow!("the reader of stdout left before the other outputs were done")) });
+        self.abandon(if outputs == 1 {
+            Abort::ReaderLeft
+        } else {
+            Abort::Failed(anyhow::anyhow!("the reader of stdout left before the other outputs were done"))
+        });
     }
 
     pub fn request_checkpoint(&self) {
@@ -228,12 +248,15 @@ impl Shared {
     }
 
     fn is_own_share(&self, source: &Source) -> bool {
-        let share = |(index, count): (u32, u32)| xxhash_rust::xxh3::xxh3_64(source.name.as_bytes()) % u64::from(count) == u64::from(index);
+        let share = |(index, count): (u32, u32)| {
+            xxhash_rust::xxh3::xxh3_64(source.name.as_bytes()) % u64::from(count) == u64::from(index)
+        };
         self.settings.endless || self.settings.partition.is_none_or(share)
     }
 
     pub fn wants(&self, source: &Source) -> bool {
-        self.is_own_share(source) && (source.version.is_none() || self.store.done(source.position_key()) != source.version.as_deref())
+        self.is_own_share(source)
+            && (source.version.is_none() || self.store.done(source.position_key()) != source.version.as_deref())
     }
 
     /// Numbers a source, and says from where to read it, if at all.
@@ -306,7 +329,12 @@ impl Shared {
             read: counts.read.get(),
             bytes_read: counts.bytes_read.get(),
             unparsable: counts.unparsable.get(),
-            invalid: tallies.invalid.iter().map(|(name, count)| (name.clone(), count.get())).filter(|(_, count)| *count > 0).collect(),
+            invalid: tallies
+                .invalid
+                .iter()
+                .map(|(name, count)| (name.clone(), count.get()))
+                .filter(|(_, count)| *count > 0)
+                .collect(),
             stages: tallies.stages(),
             sources: counts.sources.get().max(counts.expected.0.get()),
             sources_done: counts.sources_done.get(),

@@ -68,7 +68,10 @@ impl State {
         let undelivered = self.files.values().map(|file| file.born).fold(self.oldest_open, u64::min);
         while let Some((_, calls)) = self.held.pop_front_if(|(epoch, _)| *epoch < undelivered) {
             for call in calls {
-                if let Err(error) = guard(|| { call(); Ok(()) }) {
+                if let Err(error) = guard(|| {
+                    call();
+                    Ok(())
+                }) {
                     self.fatal.get_or_insert(error.context("input"));
                 }
             }
@@ -108,7 +111,13 @@ impl Uploader {
         let size = file.path.metadata()?.len();
         state.bytes += size;
         let older = state.files.get(&file.path).map(|older| (older.size, older.born));
-        let waiting = Waiting { replace: file.replace, size, born: older.map_or(born, |(_, older)| older.min(born)), failures: 0, sending: false };
+        let waiting = Waiting {
+            replace: file.replace,
+            size,
+            born: older.map_or(born, |(_, older)| older.min(born)),
+            failures: 0,
+            sending: false,
+        };
         state.files.insert(file.path.clone(), waiting);
         match older {
             Some((size, _)) => state.bytes -= size,
@@ -156,10 +165,15 @@ impl Uploader {
         state.sending += 1;
         let sent = MutexGuard::unlocked(state, || {
             // Another run that shares the staging folder may have sent it.
-            let sent = self.call(|upload| upload.send(&delivery)).map(drop).or_else(|error| if path.exists() { Err(error) } else { Ok(()) });
+            let sent = self
+                .call(|upload| upload.send(&delivery))
+                .map(drop)
+                .or_else(|error| if path.exists() { Err(error) } else { Ok(()) });
             crash_point();
             sent.and_then(|()| match std::fs::remove_file(&path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).context("it was sent, but cannot be removed"),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    Err(error).context("it was sent, but cannot be removed")
+                }
                 _ => Ok(()),
             })
         });

@@ -89,7 +89,8 @@ impl Worker {
             }
             Task::Read(mut reading, turn) => {
                 let lane = own.insert(reading.lane.clone());
-                let cut = reading.next(&mut self.batch.chunk).with_context(|| format!("cannot read {}", lane.source.name))?;
+                let cut =
+                    reading.next(&mut self.batch.chunk).with_context(|| format!("cannot read {}", lane.source.name))?;
                 let last = cut.last;
                 shared.queue.put_back((!last).then_some(reading));
                 self.process(lane, cut, last, turn)
@@ -102,7 +103,8 @@ impl Worker {
     }
 
     fn process(&mut self, lane: &Lane, cut: Cut, closed: bool, mut turn: Turn) -> Result<()> {
-        let (mut batch, mut all, pipeline) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.all), self.pipeline.clone());
+        let (mut batch, mut all, pipeline) =
+            (std::mem::take(&mut self.batch), std::mem::take(&mut self.all), self.pipeline.clone());
         let (counts, last) = (&self.shared.counts, cut.last);
         counts.bytes_read.add(cut.length as u64);
         lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
@@ -110,7 +112,8 @@ impl Worker {
         counts.unparsable.add(self.framer.faults.len() as u64);
         for (row, reason) in self.framer.faults.drain(..) {
             let raw = &batch.chunk[row.start as usize..row.end as usize];
-            self.rejected.push(batch.first_line + u64::from(row.line), None, reason, |text| text.extend_from_slice(raw));
+            self.rejected
+                .push(batch.first_line + u64::from(row.line), None, reason, |text| text.extend_from_slice(raw));
         }
 
         let count = batch.rows.len();
@@ -133,7 +136,14 @@ impl Worker {
     }
 
     /// Sends rows along edges. Where there are several, each starts from the same values.
-    fn follow(&mut self, edges: &[Edge], batch: &mut Batch, kept: &[u32], tagged: &[Vec<u32>], turn: &mut Turn) -> Result<()> {
+    fn follow(
+        &mut self,
+        edges: &[Edge],
+        batch: &mut Batch,
+        kept: &[u32],
+        tagged: &[Vec<u32>],
+        turn: &mut Turn,
+    ) -> Result<()> {
         let pipeline = self.pipeline.clone();
         for (index, edge) in edges.iter().enumerate() {
             let rows = edge.tag.map_or(kept, |tag| &tagged[tag]);
@@ -185,9 +195,19 @@ impl Worker {
     }
 
     /// Counts a filter's verdicts, and acts on them.
-    fn pass_on(&mut self, index: usize, node: &Node, batch: &mut Batch, view: &View, sorter: &mut Sorter, turn: &mut Turn) -> Result<()> {
+    fn pass_on(
+        &mut self,
+        index: usize,
+        node: &Node,
+        batch: &mut Batch,
+        view: &View,
+        sorter: &mut Sorter,
+        turn: &mut Turn,
+    ) -> Result<()> {
         let (stage, tally) = (&node.stage, &node.tally);
-        if let (Live::Filter { clock, .. }, true) = (&stage.work, sorter.latest > i64::MIN && self.shared.settings.endless) {
+        if let (Live::Filter { clock, .. }, true) =
+            (&stage.work, sorter.latest > i64::MIN && self.shared.settings.endless)
+        {
             clock.lock().observe(batch.source.number, sorter.latest);
         }
         tally.made.add(sorter.made);
@@ -217,7 +237,8 @@ impl Worker {
             }
         };
         for (at, &(shard, rows)) in shares.iter().enumerate() {
-            let mut records = Records { batch, view: &view, rows, shard, turn, more: at + 1 < shares.len(), rejected: &mut rejected };
+            let mut records =
+                Records { batch, view: &view, rows, shard, turn, more: at + 1 < shares.len(), rejected: &mut rejected };
             guard(|| match &mut self.seats[index].own {
                 Own::Output(fork) => fork.write(&mut records),
                 _ => {
@@ -265,7 +286,12 @@ impl Worker {
             (batch.source, batch.first_line) = (source.clone(), self.rejected.list[0].line);
             for reject in &self.rejected.list {
                 let row = batch.push_blank((reject.line - batch.first_line) as u32);
-                for (field, value) in pipeline.reject_fields.into_iter().zip(self.rejected.values(reject, source, stage(reject.stage), &mut digits)) {
+                for (field, value) in pipeline.reject_fields.into_iter().zip(self.rejected.values(
+                    reject,
+                    source,
+                    stage(reject.stage),
+                    &mut digits,
+                )) {
                     let span = batch.store(value);
                     batch.edit(row, field, span);
                 }
@@ -278,7 +304,9 @@ impl Worker {
         if let Some(first) = self.rejected.list.first() {
             let (encoder, mut rows) = (RejectFile::encoder(), Vec::new());
             for reject in &self.rejected.list {
-                encoder.encode_values(self.rejected.values(reject, source, stage(reject.stage), &mut digits), &mut rows).map_err(anyhow::Error::msg)?;
+                encoder
+                    .encode_values(self.rejected.values(reject, source, stage(reject.stage), &mut digits), &mut rows)
+                    .map_err(anyhow::Error::msg)?;
             }
             self.shared.rejects.lock().append(&rows, self.rejected.list.len() as u64, source, first)?;
         }
@@ -287,7 +315,11 @@ impl Worker {
     }
 
     /// Lends this worker's copy of a filter, if it has one.
-    pub fn with_part(&mut self, index: usize, call: impl FnOnce(&mut Worker, &mut dyn AnyFilter) -> Result<()>) -> Result<()> {
+    pub fn with_part(
+        &mut self,
+        index: usize,
+        call: impl FnOnce(&mut Worker, &mut dyn AnyFilter) -> Result<()>,
+    ) -> Result<()> {
         let mut own = std::mem::take(&mut self.seats[index].own);
         let result = if let Own::Filter(part) = &mut own { call(self, &mut **part) } else { Ok(()) };
         self.seats[index].own = own;
@@ -299,14 +331,19 @@ impl Worker {
         let (pipeline, shared) = (self.pipeline.clone(), self.shared.clone());
         let node = &pipeline.nodes[index];
         let Live::Filter { clock, .. } = &node.stage.work else { return Ok(()) };
-        let source = Source { number: u64::MAX - (pipeline.nodes.len() - index) as u64, ..Source::new(&node.stage.label) };
-        let (mut batch, mut sorter, watermark) = (Batch::new(self.batch.stride), Sorter::default(), clock.lock().watermark);
+        let source =
+            Source { number: u64::MAX - (pipeline.nodes.len() - index) as u64, ..Source::new(&node.stage.label) };
+        let (mut batch, mut sorter, watermark) =
+            (Batch::new(self.batch.stride), Sorter::default(), clock.lock().watermark);
         (batch.source, batch.layout, batch.first_line) = (Arc::new(source), shared.binder().blank(), 1);
         let view = self.view(index, &batch.layout);
         sorter.reset(node.stage.wishes.tags.len(), watermark);
         let mut spill = |batch: &mut Batch, sorter: &mut Sorter| {
             let turn = &mut Turn::default();
-            if let Err(error) = self.pass_on(index, node, batch, &view, sorter, turn).and_then(|()| self.send_rejects(&batch.source, turn)) {
+            if let Err(error) = self
+                .pass_on(index, node, batch, &view, sorter, turn)
+                .and_then(|()| self.send_rejects(&batch.source, turn))
+            {
                 // The failure is a later stage's, and must not take this filter's name.
                 shared.fail(error);
                 return Err(Stopped.into());

@@ -59,7 +59,10 @@ impl Binder {
     pub fn no_header(&self, name: &str) -> Result<Header> {
         let syntax = match self.format_of(name) {
             Format::Csv => {
-                ensure!(self.fields.declared.is_some(), "messages have no header; declare [fields], or set format under [input]");
+                ensure!(
+                    self.fields.declared.is_some(),
+                    "messages have no header; declare [fields], or set format under [input]"
+                );
                 Syntax::Csv(self.csv.dialect(self.csv.separator.unwrap_or(b',')))
             }
             Format::Lines => Syntax::Plain,
@@ -71,7 +74,8 @@ impl Binder {
         if self.format_of(name) != Format::Csv {
             return self.no_header(name);
         }
-        let needed: Vec<&str> = self.fields.named.iter().filter(|named| named.needed_by.is_some()).map(|named| &*named.name).collect();
+        let needed: Vec<&str> =
+            self.fields.named.iter().filter(|named| named.needed_by.is_some()).map(|named| &*named.name).collect();
         let expected = match (&self.fields.declared, self.titles.get()) {
             (Some(names), _) => Expected::Declared(names, needed.iter().any(|name| *name != names[0])),
             (None, Some(titles)) => Expected::Titles(titles),
@@ -82,7 +86,9 @@ impl Binder {
 
     pub fn bind(&self, header: &Header) -> Result<Arc<Layout>> {
         let mut last = self.last.lock();
-        if let Some((_, layout)) = last.as_ref().filter(|(known, _)| known.syntax == header.syntax && known.titles == header.titles) {
+        if let Some((_, layout)) =
+            last.as_ref().filter(|(known, _)| known.syntax == header.syntax && known.titles == header.titles)
+        {
             return Ok(layout.clone());
         }
         let columns = match (&self.fields.declared, &header.titles) {
@@ -96,7 +102,8 @@ impl Binder {
             (None, None) => bail!("it has no header to take the fields from; declare them in [fields]"),
         };
         let width = header.titles.as_ref().map(|titles| titles.len() as u32);
-        let layout = Arc::new(self.attach(Layout { syntax: header.syntax, columns, width, ..Layout::default() }, header)?);
+        let layout =
+            Arc::new(self.attach(Layout { syntax: header.syntax, columns, width, ..Layout::default() }, header)?);
         *last = Some((header.clone(), layout.clone()));
         Ok(layout)
     }
@@ -122,7 +129,12 @@ impl Binder {
                 let name = normalize(&named.name);
                 found.extend((0..names.len()).filter(|&index| names[index] == name));
             }
-            ensure!(found.len() < 2, "{} of its columns are named {:?}; rename them, or use the cell as written", found.len(), named.name);
+            ensure!(
+                found.len() < 2,
+                "{} of its columns are named {:?}; rename them, or use the cell as written",
+                found.len(),
+                named.name
+            );
             let at = found.first().and_then(|&index| layout.columns[index].at);
             layout.reads.extend(at.map(|at| (field, at)));
             if let Some(&index) = found.first() {
@@ -134,7 +146,11 @@ impl Binder {
             }
             if let (Some(place), None, Some(titles)) = (&named.needed_by, at, &header.titles) {
                 let choices: Vec<String> = titles.iter().map(|title| normalize(title)).collect();
-                missing.push(format!("{place}: its header has no {:?}; {}", named.name, suggest(&named.name, &choices)));
+                missing.push(format!(
+                    "{place}: its header has no {:?}; {}",
+                    named.name,
+                    suggest(&named.name, &choices)
+                ));
             }
         }
         ensure!(missing.is_empty(), "{}", missing.join("\n"));

@@ -11,8 +11,8 @@ mod values;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::csv::{CsvEncoder, CsvOptions};
 pub(crate) use self::csv::Dialect;
+pub use self::csv::{CsvEncoder, CsvOptions};
 pub(crate) use binder::{Binder, Header};
 pub(crate) use chunker::{Chunker, Cut};
 pub use table::Table;

@@ -38,7 +38,8 @@ impl Table {
         let (mut batch, mut framer, mut values) = (Batch::new(0), Framer::new(MAX_RECORD), Values::default());
         (batch.layout, batch.first_line) = (binder.bind(&header)?, header.lines + 1);
         let view = View::new(&batch.layout, &Shape { source: true, written: Vec::new() }, &binder.fields);
-        let mut table = Table { titles: view.columns.iter().map(|column| column.title.clone()).collect(), rows: Vec::new() };
+        let mut table =
+            Table { titles: view.columns.iter().map(|column| column.title.clone()).collect(), rows: Vec::new() };
         let mut buffer = Vec::new();
         loop {
             let cut = chunker.next(&mut buffer, 1 << 20)?;

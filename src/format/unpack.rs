@@ -84,7 +84,8 @@ impl Text {
         if !transcode {
             return Ok(Text { reader: Box::new(whole), file: file.map(|file| (file, 0)), compressed });
         }
-        let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).build(whole);
+        let decoder =
+            encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).build(whole);
         Ok(Text { reader: Box::new(decoder), file: None, compressed })
     }
 }
@@ -114,7 +115,9 @@ pub(super) fn check_text(name: &str, head: &[u8], compressed: bool) -> Result<()
         return Err("its start is neither text, gzip nor zstd; the file is damaged, so fetch it again".into());
     }
     if head.len() >= 4 && head.iter().filter(|&&byte| byte == 0).count() * 3 > head.len() {
-        return Err("it is not text, or it is UTF-16 with no byte-order mark; if so, set [csv] encoding = \"utf-16le\"".into());
+        return Err(
+            "it is not text, or it is UTF-16 with no byte-order mark; if so, set [csv] encoding = \"utf-16le\"".into(),
+        );
     }
     Ok(())
 }

@@ -38,7 +38,9 @@ pub(crate) fn sync_files<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Resul
         let sync = |path: &Path| -> io::Result<()> { Ok(rustix::fs::syncfs(File::open(path)?)?) };
         return devices.into_values().try_for_each(|path| sync(path).with_context(|| failed(path)));
     }
-    paths.into_iter().try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).with_context(|| failed(path)))
+    paths
+        .into_iter()
+        .try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).with_context(|| failed(path)))
 }
 
 /// Replaces a file, durably and all at once.
@@ -100,7 +102,9 @@ pub(super) fn same_content(one: &Path, other: &Path) -> io::Result<bool> {
 
 pub(super) fn remove_if_there(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).with_context(|| format!("cannot remove {}", path.display())),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot remove {}", path.display()))
+        }
         _ => Ok(()),
     }
 }

@@ -67,7 +67,10 @@ impl Files {
         let manifest = store.recovered();
         let tracked = |entry: &FileEntry| {
             let (size, synced) = (entry.size.into(), entry.size.into());
-            (entry.id, Arc::new(Tracked { entry: entry.clone(), size, synced, born: 0.into(), source: Default::default() }))
+            (
+                entry.id,
+                Arc::new(Tracked { entry: entry.clone(), size, synced, born: 0.into(), source: Default::default() }),
+            )
         };
         let lists = Lists {
             next: manifest.next_file,
@@ -88,19 +91,37 @@ impl Files {
 
         let mut lists = self.lists.lock();
         if !lists.hidden.contains_key(&folder) {
-            let hidden = self.store.hidden_folder(&folder).with_context(|| format!("cannot write {}", path.display()))?;
+            let hidden =
+                self.store.hidden_folder(&folder).with_context(|| format!("cannot write {}", path.display()))?;
             lists.hidden.insert(folder.clone(), hidden);
         }
         if self.replace && !lists.claimed.insert(staged.clone().unwrap_or(path.clone())) {
-            bail!("two outputs, values or sources would share the file {}; add to the path what tells them apart", path.display());
+            bail!(
+                "two outputs, values or sources would share the file {}; add to the path what tells them apart",
+                path.display()
+            );
         }
         let (id, upload) = (lists.next, staged.is_some());
         lists.next += 1;
         let hidden = lists.hidden[&folder].join(format!(".{id}"));
         drop(lists);
         File::create(&hidden).with_context(|| format!("cannot write {}", path.display()))?;
-        let entry = FileEntry { id, hidden, path: staged.unwrap_or(path), size: 0, upload, replace: self.replace, source: None };
-        let tracked = Arc::new(Tracked { entry, size: 0.into(), synced: u64::MAX.into(), born: u64::MAX.into(), source: Default::default() });
+        let entry = FileEntry {
+            id,
+            hidden,
+            path: staged.unwrap_or(path),
+            size: 0,
+            upload,
+            replace: self.replace,
+            source: None,
+        };
+        let tracked = Arc::new(Tracked {
+            entry,
+            size: 0.into(),
+            synced: u64::MAX.into(),
+            born: u64::MAX.into(),
+            source: Default::default(),
+        });
         self.lists.lock().open.insert(id, tracked.clone());
         Ok(PendingFile { tracked, files: self.clone(), flushed: 0 })
     }
@@ -135,7 +156,8 @@ impl Files {
             let source = file.source.get().or(file.entry.source.as_ref()).cloned();
             FileEntry { size: file.size.load(Relaxed), source, ..file.entry.clone() }
         };
-        let grown = |file: &&Arc<Tracked>| file.synced.swap(file.size.load(Relaxed), Relaxed) != file.size.load(Relaxed);
+        let grown =
+            |file: &&Arc<Tracked>| file.synced.swap(file.size.load(Relaxed), Relaxed) != file.size.load(Relaxed);
         let unsynced = lists.open.values().filter(grown).chain(&sealed).map(|file| file.entry.hidden.clone());
         let mut unsynced: Vec<PathBuf> = unsynced.collect();
         if !unsynced.is_empty() {
@@ -147,7 +169,13 @@ impl Files {
             open: lists.open.values().map(entry).collect(),
             sealed: sealed.iter().map(|file| (entry(file), file.born.load(Relaxed))).collect(),
             unsynced,
-            oldest_open: lists.open.values().filter(|file| file.entry.upload).map(|file| file.born.load(Relaxed)).min().unwrap_or(u64::MAX),
+            oldest_open: lists
+                .open
+                .values()
+                .filter(|file| file.entry.upload)
+                .map(|file| file.born.load(Relaxed))
+                .min()
+                .unwrap_or(u64::MAX),
         }
     }
 }
@@ -178,7 +206,8 @@ pub(crate) fn publish(
         for &index in &waiting {
             let entry = &mut manifest.sealed[index];
             let mut nth = 0;
-            while !entry.replace && entry.hidden.exists() && (entry.path.exists() || !chosen.insert(entry.path.clone())) {
+            while !entry.replace && entry.hidden.exists() && (entry.path.exists() || !chosen.insert(entry.path.clone()))
+            {
                 nth += 1;
                 entry.path = Delivery::alternative(&wanted[index], nth);
             }
@@ -190,7 +219,9 @@ pub(crate) fn publish(
             let entry = &manifest.sealed[index];
             match around(entry, &|| place(&entry.hidden, &entry.path, entry.replace)) {
                 // A replica took the name in the meantime.
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists && entry.path.exists() && !entry.replace => taken.push(index),
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists && entry.path.exists() && !entry.replace => {
+                    taken.push(index)
+                }
                 other => other.with_context(|| format!("cannot publish {}", entry.path.display()))?,
             }
             crash_point();
@@ -264,7 +295,12 @@ impl PendingFile {
         // This starts the write to disk, so that little is left for the checkpoint to wait for.
         #[cfg(target_os = "linux")]
         if size - self.flushed >= 4 << 20 {
-            let _ = rustix::fs::fadvise(&file, self.flushed, std::num::NonZero::new(size - self.flushed), rustix::fs::Advice::DontNeed);
+            let _ = rustix::fs::fadvise(
+                &file,
+                self.flushed,
+                std::num::NonZero::new(size - self.flushed),
+                rustix::fs::Advice::DontNeed,
+            );
             self.flushed = size;
         }
         Ok(())

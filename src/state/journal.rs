@@ -67,7 +67,10 @@ impl Journal {
     }
 
     /// Writes out what is buffered. Notes itself in a manifest's list, and gives its file if that needs a sync.
-    pub(crate) fn seal(&mut self, list: &mut std::collections::BTreeMap<String, (u64, u64)>) -> Result<Option<PathBuf>> {
+    pub(crate) fn seal(
+        &mut self,
+        list: &mut std::collections::BTreeMap<String, (u64, u64)>,
+    ) -> Result<Option<PathBuf>> {
         let flushed = self.writer.take().map(|mut writer| writer.flush()).transpose();
         let flushed = flushed.with_context(|| format!("cannot write {}", self.path().display()))?;
         list.insert(self.name.clone(), (self.generation, self.size));

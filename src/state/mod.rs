@@ -8,8 +8,8 @@ mod manifest;
 mod store;
 
 pub(crate) use disk::{crash_point, sync_files, write_atomically};
-pub(crate) use files::{Files, FileSnapshot, publish};
 pub use files::PendingFile;
+pub(crate) use files::{FileSnapshot, Files, publish};
 pub use journal::Journal;
 pub(crate) use manifest::{FileEntry, Manifest, Position, RejectTally, Unsent};
 pub(crate) use store::Store;

@@ -43,7 +43,8 @@ impl Store {
 
     /// Locks a job, and finishes the commit in which its last run may have died.
     pub fn open(root: &Path, job: &str) -> Result<Store> {
-        let unusable = || format!("cannot use the state folder {}; make it writable, or pass --state-dir", root.display());
+        let unusable =
+            || format!("cannot use the state folder {}; make it writable, or pass --state-dir", root.display());
         let root = std::path::absolute(root).with_context(unusable)?;
         let folder = root.join("jobs").join(job);
         let Some(lock) = lock(&folder, true).with_context(unusable)? else {
@@ -74,8 +75,12 @@ impl Store {
             hidden: Mutex::new(hidden),
         };
         let (mut done, mut published) = (foldhash::HashMap::default(), Vec::new());
-        store.journal(Store::DONE).replay(|entry| Ok(serde_json::from_slice::<Vec<(String, String)>>(entry).map(|more| done.extend(more))?))?;
-        store.journal(Store::PUBLISHED).replay(|entry| Ok(serde_json::from_slice::<Vec<FileEntry>>(entry).map(|more| published.extend(more))?))?;
+        store.journal(Store::DONE).replay(|entry| {
+            Ok(serde_json::from_slice::<Vec<(String, String)>>(entry).map(|more| done.extend(more))?)
+        })?;
+        store
+            .journal(Store::PUBLISHED)
+            .replay(|entry| Ok(serde_json::from_slice::<Vec<FileEntry>>(entry).map(|more| published.extend(more))?))?;
         (store.done, store.published) = (done, published);
 
         let path = store.manifest_path();
@@ -109,7 +114,9 @@ impl Store {
     /// Cuts the open files back to the checkpoint, to go on from it. False if one is gone.
     pub fn resume(&self) -> Result<bool> {
         let open = &self.recovered.open;
-        if !open.iter().all(|entry| entry.hidden.exists()) || self.published.iter().any(|entry| !entry.upload && !entry.path.exists()) {
+        if !open.iter().all(|entry| entry.hidden.exists())
+            || self.published.iter().any(|entry| !entry.upload && !entry.path.exists())
+        {
             return Ok(false);
         }
         open.iter().try_for_each(|entry| cut_back(entry, &self.manifest_path())).map(|()| true)
@@ -136,7 +143,9 @@ impl Store {
 
     /// Lets the next run of any job know that there may be files to publish here.
     pub fn mark_daemon(&self) -> Result<()> {
-        File::create(self.folder.join("daemon")).map(drop).with_context(|| format!("cannot write in {}", self.folder.display()))
+        File::create(self.folder.join("daemon"))
+            .map(drop)
+            .with_context(|| format!("cannot write in {}", self.folder.display()))
     }
 
     pub fn root(&self) -> &Path {
@@ -191,7 +200,8 @@ impl Store {
 
     /// Removes the journals, and with `folders` the private folders, that a manifest does not use.
     pub fn remove_unused(&self, manifest: &Manifest, folders: bool) {
-        let used: Vec<String> = manifest.journals.iter().map(|(name, (generation, _))| Journal::file_name(name, *generation)).collect();
+        let used: Vec<String> =
+            manifest.journals.iter().map(|(name, (generation, _))| Journal::file_name(name, *generation)).collect();
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.ends_with(".journal") && !used.contains(&name) {
@@ -206,7 +216,8 @@ impl Store {
     /// is harmless, and is tried again by the next run.
     pub fn sweep(&self) {
         let Ok(manifest) = Manifest::read(&self.manifest_path()).map(Option::unwrap_or_default) else { return };
-        let kept: foldhash::HashSet<&Path> = manifest.open.iter().chain(&manifest.sealed).map(|entry| &*entry.hidden).collect();
+        let kept: foldhash::HashSet<&Path> =
+            manifest.open.iter().chain(&manifest.sealed).map(|entry| &*entry.hidden).collect();
         let mut hidden = self.hidden.lock();
         for folder in hidden.iter() {
             for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
@@ -243,12 +254,17 @@ impl Store {
 }
 
 fn cut_back(entry: &FileEntry, manifest: &Path) -> Result<()> {
-    let lost = |cause: &dyn std::fmt::Display| damaged(manifest, format!("its unfinished file {} {cause}", entry.hidden.display()));
-    let file = File::options().write(true).open(&entry.hidden).map_err(|error| lost(&format!("cannot be opened: {error}")))?;
+    let lost = |cause: &dyn std::fmt::Display| {
+        damaged(manifest, format!("its unfinished file {} {cause}", entry.hidden.display()))
+    };
+    let file =
+        File::options().write(true).open(&entry.hidden).map_err(|error| lost(&format!("cannot be opened: {error}")))?;
     if file.metadata()?.len() < entry.size {
         return Err(lost(&"has been cut short"));
     }
-    file.set_len(entry.size).and_then(|()| file.sync_all()).with_context(|| format!("cannot write {}", entry.hidden.display()))
+    file.set_len(entry.size)
+        .and_then(|()| file.sync_all())
+        .with_context(|| format!("cannot write {}", entry.hidden.display()))
 }
 
 /// `None` if another process holds it. `own` makes the folder, and waits a moment for a run that is
@@ -264,7 +280,11 @@ fn lock(folder: &Path, own: bool) -> std::io::Result<Option<File>> {
         };
         match file.try_lock() {
             // The holder may have removed the folder as its last act.
-            Ok(()) if fs::metadata(folder).is_ok_and(|now| file.metadata().is_ok_and(|held| held.ino() == now.ino())) => return Ok(Some(file)),
+            Ok(())
+                if fs::metadata(folder).is_ok_and(|now| file.metadata().is_ok_and(|held| held.ino() == now.ino())) =>
+            {
+                return Ok(Some(file));
+            }
             Ok(()) => {}
             Err(TryLockError::WouldBlock) if own => std::thread::sleep(std::time::Duration::from_millis(20)),
             Err(TryLockError::WouldBlock) => {}

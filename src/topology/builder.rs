@@ -48,7 +48,8 @@ pub(super) fn build(name: &str, root: &Node, loader: &Loader) -> Result<Plan, Mi
         endless: false,
         partition: loader.partition,
     };
-    let mut builder = Builder { loader, scope, stages: Vec::new(), roots: Vec::new(), reject_roots: Vec::new(), points: Vec::new() };
+    let mut builder =
+        Builder { loader, scope, stages: Vec::new(), roots: Vec::new(), reject_roots: Vec::new(), points: Vec::new() };
     let plan = builder.plan(name, root);
     plan.filter(|_| builder.scope.mistakes.all().is_empty()).ok_or(builder.scope.mistakes)
 }
@@ -58,7 +59,10 @@ impl<'a> Builder<'a> {
         self.read::<Document>(root, "topology");
         let general: GeneralSection = self.section(root, "general").unwrap_or_default();
         if general.max_record_size.0 > 512 << 20 {
-            self.wrong(root.get("general")?.line_of("max_record_size"), "general: max_record_size: the limit is 512MiB");
+            self.wrong(
+                root.get("general")?.line_of("max_record_size"),
+                "general: max_record_size: the limit is 512MiB",
+            );
         }
         let chain: ChainSection = self.section(root, "filterchain").unwrap_or_default();
         let head: Option<InputSection> = self.section(root, "input");
@@ -81,7 +85,8 @@ impl<'a> Builder<'a> {
         self.chain(root, "", &mut end);
         let outputs = root.sections("output");
         let reject_fields = REJECT_FIELDS.map(|name| self.scope.fields.intern(name));
-        let rejects = Point { after: None, shape: Shape { source: false, written: reject_fields.into() }, of_rejects: true };
+        let rejects =
+            Point { after: None, shape: Shape { source: false, written: reject_fields.into() }, of_rejects: true };
         self.points.push(("rejects".into(), rejects));
         for (section, number) in outputs.iter().zip(1..) {
             self.output(section, if outputs.len() > 1 { format!("output {number}") } else { "output".into() }, &end);
@@ -93,12 +98,17 @@ impl<'a> Builder<'a> {
         let upload = self.optional(root, Kind::Upload);
         let metrics = self.optional(root, Kind::Metrics);
         for (name, section, _) in std::mem::take(&mut self.scope.users).into_iter().filter(|(.., used)| !used) {
-            self.wrong(section.line, format!("user: nothing in this program reads a [[user]] named {name:?}; remove it"));
+            self.wrong(
+                section.line,
+                format!("user: nothing in this program reads a [[user]] named {name:?}; remove it"),
+            );
         }
 
         let hash = |keys: &[&str]| {
             let mut text = format!("{:?}", (std::env::current_dir().ok(), self.loader.partition));
-            keys.iter().filter_map(|key| root.get(key)).for_each(|node| node.canonical(self.scope.variables, &mut text));
+            keys.iter()
+                .filter_map(|key| root.get(key))
+                .for_each(|node| node.canonical(self.scope.variables, &mut text));
             digest(&text)
         };
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
@@ -106,7 +116,8 @@ impl<'a> Builder<'a> {
         let settings = Settings {
             endless: self.scope.endless,
             workers: chain.procs.map_or(cpus, |procs| cpus.min(procs.get())),
-            ordered: !self.scope.endless && (chain.procs.is_some_and(|procs| procs.get() == 1) || self.stages.iter().any(Stage::needs_order)),
+            ordered: !self.scope.endless
+                && (chain.procs.is_some_and(|procs| procs.get() == 1) || self.stages.iter().any(Stage::needs_order)),
             max_record: general.max_record_size.0 as usize,
             buffer_share: general.buffer_memory.0 as usize / buffered.max(1),
             checkpoint_interval: general.checkpoint_interval.map(|period| period.0),
@@ -122,9 +133,13 @@ impl<'a> Builder<'a> {
             intake: hash(&["csv", "input"]),
             binder: Binder::new(self.scope.fields.clone(), self.scope.csv.clone(), format, settings.max_record),
             settings,
-            input: input.and_then(|part| part.map(|built| if let Built::Input(input) = built { Some(input) } else { None }))?,
-            upload: upload.and_then(|part| part.map(|built| if let Built::Upload(upload) = built { Some(upload) } else { None })),
-            metrics: metrics.and_then(|part| part.map(|built| if let Built::Metrics(metrics) = built { Some(metrics) } else { None })),
+            input: input
+                .and_then(|part| part.map(|built| if let Built::Input(input) = built { Some(input) } else { None }))?,
+            upload: upload
+                .and_then(|part| part.map(|built| if let Built::Upload(upload) = built { Some(upload) } else { None })),
+            metrics: metrics.and_then(|part| {
+                part.map(|built| if let Built::Metrics(metrics) = built { Some(metrics) } else { None })
+            }),
             stages: std::mem::take(&mut self.stages),
             roots: std::mem::take(&mut self.roots),
             reject_roots: std::mem::take(&mut self.reject_roots),
@@ -166,11 +181,16 @@ impl<'a> Builder<'a> {
                 self.wrong(section.line_mentioning(name), format!("fields: {name:?} is declared twice; rename one"));
             }
             if names.is_empty() {
-                self.wrong(section.line, "fields: names is empty; name the columns, or remove [fields] to use the header");
+                self.wrong(
+                    section.line,
+                    "fields: names is empty; name the columns, or remove [fields] to use the header",
+                );
             }
         }
         let csv: CsvSection = self.section(root, "csv").unwrap_or_default();
-        let mut wrong = |key: &str, fault: &str| self.wrong(root.get("csv").map_or(0, |csv| csv.line_of(key)), format!("csv: {key}: {fault}"));
+        let mut wrong = |key: &str, fault: &str| {
+            self.wrong(root.get("csv").map_or(0, |csv| csv.line_of(key)), format!("csv: {key}: {fault}"))
+        };
         let separator = csv.field_separator.map(|separator| separator.0);
         if matches!(separator, Some(b'\n' | b'\r')) || separator == Some(b'"') && csv.quote != Some(false) {
             wrong("field_separator", "a line end or a quote cannot separate fields");
@@ -187,21 +207,50 @@ impl<'a> Builder<'a> {
             wrong("header", "with no header the columns need names; declare them in [fields]");
         }
         let encoding = encoding.flatten().filter(|&encoding| encoding != encoding_rs::UTF_8);
-        self.scope.csv = CsvOptions { separator, header: csv.header, quote: csv.quote, decimal, encoding, declared: declared.is_some() };
+        self.scope.csv = CsvOptions {
+            separator,
+            header: csv.header,
+            quote: csv.quote,
+            decimal,
+            encoding,
+            declared: declared.is_some(),
+        };
         self.scope.fields.declared = declared.or((format == Some(Format::Lines)).then(|| vec!["line".into()]));
     }
 
     /// Looks a component up and builds it. `place` is as in `filter 2`.
-    fn component(&mut self, kind: Kind, section: &Node, name: &str, place: &str, shape: &mut Shape, mut wishes: Wishes) -> Option<Part<Built>> {
+    fn component(
+        &mut self,
+        kind: Kind,
+        section: &Node,
+        name: &str,
+        place: &str,
+        shape: &mut Shape,
+        mut wishes: Wishes,
+    ) -> Option<Part<Built>> {
         let registry = &self.loader.registry;
-        let name = registry.resolve(kind, name).map_err(|fault| self.wrong(section.line_of("name"), format!("{place}: {fault}"))).ok()?;
+        let name = registry
+            .resolve(kind, name)
+            .map_err(|fault| self.wrong(section.line_of("name"), format!("{place}: {fault}")))
+            .ok()?;
         let label = format!("{place} ({name})");
-        let built = registry.build(kind, name, &mut Setup { scope: &mut self.scope, shape, wishes: &mut wishes, section, label: &label })?;
+        let built = registry.build(
+            kind,
+            name,
+            &mut Setup { scope: &mut self.scope, shape, wishes: &mut wishes, section, label: &label },
+        )?;
         Some(Part { component: built, name, label, wishes })
     }
 
     fn part(&mut self, kind: Kind, section: &Node, name: &str) -> Option<Part<Built>> {
-        self.component(kind, section, name, &kind.to_string(), &mut Shape { source: true, written: Vec::new() }, Wishes::default())
+        self.component(
+            kind,
+            section,
+            name,
+            &kind.to_string(),
+            &mut Shape { source: true, written: Vec::new() },
+            Wishes::default(),
+        )
     }
 
     fn optional(&mut self, root: &Node, kind: Kind) -> Option<Part<Built>> {
@@ -226,7 +275,8 @@ impl<'a> Builder<'a> {
         let counters = rules.iter().map(|(name, rule)| (name.clone(), rule.failures.clone())).collect();
         if !skip && !rules.is_empty() {
             let work = Work::Filter(Box::new(Stateless(Validation(rules.into_values().collect()))));
-            let part = Part { component: work, name: "validation", label: "validation".into(), wishes: Wishes::default() };
+            let part =
+                Part { component: work, name: "validation", label: "validation".into(), wishes: Wishes::default() };
             let index = self.wire(part, "validation".into(), point.shape.clone(), point);
             self.stages[index].deliberate = true;
         }
@@ -247,7 +297,18 @@ impl<'a> Builder<'a> {
         // A filter's state follows its config, wherever a later topology moves it.
         let key = format!("{key}-{}", self.stages.iter().filter(|stage| stage.key.starts_with(&key)).count());
         let (cleared, of_rejects) = (self.scope.meter.cleared(), point.of_rejects);
-        self.stages.push(Stage { work, name, label, key, shape, wishes, cleared, of_rejects, deliberate: false, next: Vec::new() });
+        self.stages.push(Stage {
+            work,
+            name,
+            label,
+            key,
+            shape,
+            wishes,
+            cleared,
+            of_rejects,
+            deliberate: false,
+            next: Vec::new(),
+        });
         point.after = Some((to, None));
         to
     }
@@ -259,8 +320,12 @@ impl<'a> Builder<'a> {
             let head = self.read::<FilterSection>(section, &place);
             let shape = point.shape.clone();
             self.scope.meter.next_stage();
-            let part = head.as_ref().and_then(|head| self.component(Kind::Filter, section, &head.name, &place, &mut point.shape, Wishes::default()));
-            let part = part.and_then(|part| part.map(|built| if let Built::Filter(filter) = built { Some(Work::Filter(filter)) } else { None }));
+            let part = head.as_ref().and_then(|head| {
+                self.component(Kind::Filter, section, &head.name, &place, &mut point.shape, Wishes::default())
+            });
+            let part = part.and_then(|part| {
+                part.map(|built| if let Built::Filter(filter) = built { Some(Work::Filter(filter)) } else { None })
+            });
             let mut tags = Vec::new();
             if let Some(part) = part {
                 let mut config = part.name.to_owned();
@@ -275,7 +340,10 @@ impl<'a> Builder<'a> {
             }
             let Some(id) = head.and_then(|head| head.id) else { continue };
             if id == "rejects" || id.contains('.') || self.points.iter().any(|(other, _)| *other == id) {
-                self.wrong(section.line_of("id"), format!("{place}: the id {id:?} is taken or holds a dot; choose another"));
+                self.wrong(
+                    section.line_of("id"),
+                    format!("{place}: the id {id:?} is taken or holds a dot; choose another"),
+                );
             }
             for (index, tag) in tags.iter().enumerate() {
                 let after = point.after.map(|(stage, _)| (stage, Some(index)));
@@ -293,7 +361,10 @@ impl<'a> Builder<'a> {
                 point = named.clone();
             } else {
                 let ids: Vec<&str> = self.points.iter().map(|(id, _)| id.as_str()).collect();
-                self.wrong(section.line_of("from"), format!("{place}: from: no filter id or tag {from:?}; {}", suggest(from, &ids)));
+                self.wrong(
+                    section.line_of("from"),
+                    format!("{place}: from: no filter id or tag {from:?}; {}", suggest(from, &ids)),
+                );
             }
         }
         self.chain(section, &format!("{place}, "), &mut point);
@@ -303,7 +374,13 @@ impl<'a> Builder<'a> {
             self.wrong(section.line_of("procs"), format!("{place}: procs: the limit is 1024"));
             return None;
         }
-        let mut setup = Setup { scope: &mut self.scope, shape: &mut point.shape, wishes: &mut Wishes::default(), section, label: &place };
+        let mut setup = Setup {
+            scope: &mut self.scope,
+            shape: &mut point.shape,
+            wishes: &mut Wishes::default(),
+            section,
+            label: &place,
+        };
         let output_fields: Vec<_> = head.fields.iter().map(|name| (name.clone(), setup.field(name))).collect();
         let sharding = head.sharding.map(|name| setup.field(&name));
 
@@ -311,7 +388,14 @@ impl<'a> Builder<'a> {
         for instance in 0..procs {
             let wishes = Wishes { output_fields: output_fields.clone(), instance, procs, ..Wishes::default() };
             let part = self.component(Kind::Output, section, &head.name, &place, &mut point.shape.clone(), wishes)?;
-            let part = part.map(|built| if let Built::Output(output) = built { instances.push(output); Some(()) } else { None })?;
+            let part = part.map(|built| {
+                if let Built::Output(output) = built {
+                    instances.push(output);
+                    Some(())
+                } else {
+                    None
+                }
+            })?;
             first.get_or_insert_with(|| part.clone()).wishes.folders.extend(part.wishes.folders);
         }
         let upload = head.upload.unwrap_or(!point.of_rejects);

@@ -53,7 +53,8 @@ impl Loader {
     /// Reads and checks a topology file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Topology, Mistakes> {
         let name = path.as_ref().display().to_string();
-        let text = config::read_text(path.as_ref()).map_err(|error| Mistakes::one(&name, format!("cannot read the topology: {error}")))?;
+        let text = config::read_text(path.as_ref())
+            .map_err(|error| Mistakes::one(&name, format!("cannot read the topology: {error}")))?;
         self.parse(&name, &text)
     }
 
@@ -100,9 +101,13 @@ impl Topology {
     /// The config of the `[[user]]` section with this name, if there is one.
     pub fn user<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Mistakes> {
         let mut mistakes = Mistakes::new(&self.name);
-        let named = |section: &&Node| section.get("name").is_some_and(|own| own.find(&|own| own.eq_ignore_ascii_case(name)).is_some());
+        let named = |section: &&Node| {
+            section.get("name").is_some_and(|own| own.find(&|own| own.eq_ignore_ascii_case(name)).is_some())
+        };
         let section = self.root.sections("user").iter().find(named);
-        let config = section.and_then(|section| config::read_config(section, &format!("user {name}"), &self.loader.variables, &mut mistakes));
+        let config = section.and_then(|section| {
+            config::read_config(section, &format!("user {name}"), &self.loader.variables, &mut mistakes)
+        });
         if mistakes.all().is_empty() { Ok(config) } else { Err(mistakes) }
     }
 

@@ -83,7 +83,8 @@ impl TryFrom<serde_json::Value> for Interval {
         if value == -1 || value == "-1" {
             return Ok(Interval(None));
         }
-        let offset: Offset = value.as_str().ok_or("write a duration in quotes, such as \"60s\", or -1 for never")?.parse()?;
+        let offset: Offset =
+            value.as_str().ok_or("write a duration in quotes, such as \"60s\", or -1 for never")?.parse()?;
         Ok(Interval(if offset.0.is_negative() { None } else { Some(Period::try_from(offset)?.0) }))
     }
 }
@@ -134,11 +135,15 @@ impl Settings {
         let rotates = path.changes_between_rotations();
         let rotate_size = config.rotate_size.filter(|_| rotates).map(|size| size.0);
         // A file is finished after the piece that takes it past the size, so pieces must be a fraction of that.
-        let fraction = rotate_size.map_or(usize::MAX, |size| (size as usize / if codec == Codec::None { 16 } else { 2 }).max(1));
+        let fraction =
+            rotate_size.map_or(usize::MAX, |size| (size as usize / if codec == Codec::None { 16 } else { 2 }).max(1));
         Settings {
             separator: if format == Format::Tsv { b'\t' } else { setup.csv().separator.unwrap_or(b',') },
             header: config.header.unwrap_or(!setup.has_declared_fields()),
-            rotate_interval: config.rotate_interval.map_or(Some(Duration::from_secs(60)), |interval| interval.0).filter(|_| rotates),
+            rotate_interval: config
+                .rotate_interval
+                .map_or(Some(Duration::from_secs(60)), |interval| interval.0)
+                .filter(|_| rotates),
             piece: codec.piece().min(fraction),
             largest_part: fraction,
             path,

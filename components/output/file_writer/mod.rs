@@ -73,7 +73,9 @@ impl Output for FileWriter {
         self.parts.clear();
         if self.settings.header {
             let titles = records.columns().iter().map(|column| column.title());
-            self.encoder.encode_values(titles, &mut self.text).map_err(|reason| anyhow::anyhow!("the header: {reason}"))?;
+            self.encoder
+                .encode_values(titles, &mut self.text)
+                .map_err(|reason| anyhow::anyhow!("the header: {reason}"))?;
             all.agree_on_header(&self.text, records.source())?;
             self.text.clear();
         }

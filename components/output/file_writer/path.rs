@@ -10,7 +10,8 @@ use tinytemplate::TinyTemplate;
 
 const KEY: &str = "PathString";
 const EMPTY: &str = "__HIVE_DEFAULT_PARTITION__";
-const TIMES: [(&str, &str); 6] = [("Year", "%Y"), ("Month", "%m"), ("Day", "%d"), ("Hour", "%H"), ("Minute", "%M"), ("Second", "%S")];
+const TIMES: [(&str, &str); 6] =
+    [("Year", "%Y"), ("Month", "%m"), ("Day", "%d"), ("Hour", "%H"), ("Minute", "%M"), ("Second", "%S")];
 const OTHERS: [&str; 5] = ["Index", "Rotation", "UUID", "Source", "Partition"];
 
 /// What tells one series of files from another.
@@ -53,7 +54,8 @@ impl PathTemplate {
         let mut rest = text;
         while let Some((literal, after)) = rest.split_once("{{") {
             path.push_literal(literal);
-            let placeholder = after.split_once("}}").and_then(|(inner, after)| Some((inner.trim().strip_prefix('.')?, after)));
+            let placeholder =
+                after.split_once("}}").and_then(|(inner, after)| Some((inner.trim().strip_prefix('.')?, after)));
             let Some((name, after)) = placeholder else {
                 setup.mistake(KEY, "write a placeholder with a dot and double braces, as in {{.country}}");
                 return path;
@@ -84,7 +86,9 @@ impl PathTemplate {
         }
         let field = match (name, setup.output_fields().first()) {
             ("Field0", Some(&(_, field))) => field,
-            ("Field0", None) => return setup.mistake(KEY, "{{.Field0}} is the first of the output's fields; set fields = [\"name\"]"),
+            ("Field0", None) => {
+                return setup.mistake(KEY, "{{.Field0}} is the first of the output's fields; set fields = [\"name\"]");
+            }
             _ => setup.field(name),
         };
         let _ = write!(self.template, "{{v{}}}", self.fields.len());
@@ -100,11 +104,18 @@ impl PathTemplate {
             setup.per_source();
         }
         if setup.is_endless() && !self.changes_between_rotations() {
-            setup.mistake(KEY, "the input never ends, so a file of this name would never be finished; add {{.Rotation}}");
+            setup.mistake(
+                KEY,
+                "the input never ends, so a file of this name would never be finished; add {{.Rotation}}",
+            );
         }
         let shared = setup.partition().is_some_and(|(_, count)| count > 1) && !setup.is_endless();
         // A UUID would not do: a retried partition must replace its first attempt's files.
-        if shared && (!self.has("Partition") && !self.has("Source") || self.has("UUID") || TIMES.iter().any(|(name, _)| self.has(name))) {
+        if shared
+            && (!self.has("Partition") && !self.has("Source")
+                || self.has("UUID")
+                || TIMES.iter().any(|(name, _)| self.has(name)))
+        {
             setup.mistake(KEY, "under --partition each share, and its retry, needs names of its own; use {{.Partition}} or {{.Source}}, and neither a time nor {{.UUID}}");
         }
     }
@@ -129,7 +140,10 @@ impl PathTemplate {
             let folders = processor::format::stem(relative).split('/').filter(|name| !name.is_empty());
             // A file's name is fit for a path already, unless it is hidden, a way out, or too long.
             let fit = |name: &str| !name.starts_with('.') && name.len() <= self.longest;
-            folders.map(|name| if fit(name) { name.into() } else { escape(name.as_bytes(), self.longest) }).collect::<Vec<_>>().join("/")
+            folders
+                .map(|name| if fit(name) { name.into() } else { escape(name.as_bytes(), self.longest) })
+                .collect::<Vec<_>>()
+                .join("/")
         };
         Identity {
             values: self.fields.iter().map(|&field| escape(record.get(field), self.longest)).collect(),
@@ -140,7 +154,10 @@ impl PathTemplate {
 
     pub fn render(&self, identity: &Identity, uuid: &str, rotation: u64) -> Result<PathBuf> {
         let now = jiff::Timestamp::now();
-        let times = TIMES.iter().filter(|(name, _)| self.has(name)).map(|(name, layout)| (name.to_string(), now.strftime(layout).to_string()));
+        let times = TIMES
+            .iter()
+            .filter(|(name, _)| self.has(name))
+            .map(|(name, layout)| (name.to_string(), now.strftime(layout).to_string()));
         let others = [
             ("Index", format!("{:04}", identity.index)),
             ("Rotation", format!("{rotation:06}")),
@@ -151,7 +168,8 @@ impl PathTemplate {
             ("backslash", "\\".into()),
         ];
         let values = identity.values.iter().enumerate().map(|(index, value)| (format!("v{index}"), value.clone()));
-        let context: BTreeMap<String, String> = times.chain(others.map(|(name, value)| (name.into(), value))).chain(values).collect();
+        let context: BTreeMap<String, String> =
+            times.chain(others.map(|(name, value)| (name.into(), value))).chain(values).collect();
         let mut renderer = TinyTemplate::new();
         renderer.set_default_formatter(&tinytemplate::format_unescaped);
         renderer.add_template("path", &self.template)?;
@@ -189,12 +207,16 @@ mod tests {
     #[test]
     fn any_value_is_one_visible_name_of_its_own() {
         let mut random = fastrand::Rng::with_seed(3);
-        let pieces: [&[u8]; 10] = [b".", b"/", b"%2F", b"%", b"\0", b"\xff", "é".as_bytes(), b" ", EMPTY.as_bytes(), &[b'x'; 30]];
+        let pieces: [&[u8]; 10] =
+            [b".", b"/", b"%2F", b"%", b"\0", b"\xff", "é".as_bytes(), b" ", EMPTY.as_bytes(), &[b'x'; 30]];
         let mut seen = BTreeMap::new();
         for _ in 0..20_000 {
             let value: Vec<u8> = (0..random.usize(..6)).flat_map(|_| random.choice(pieces).unwrap().to_vec()).collect();
             let name = escape(&value, 60);
-            assert!(!name.is_empty() && name.len() <= 60 && !name.starts_with('.') && !name.contains(['/', '\0']), "{name}");
+            assert!(
+                !name.is_empty() && name.len() <= 60 && !name.starts_with('.') && !name.contains(['/', '\0']),
+                "{name}"
+            );
             assert_eq!(*seen.entry(name).or_insert(value.clone()), value);
         }
         assert_eq!(escape("São Paulo & Co.".as_bytes(), 60), "São Paulo & Co.");

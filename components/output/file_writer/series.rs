@@ -107,8 +107,16 @@ impl AllSeries {
     }
 
     pub fn series(&self, identity: Identity) -> Arc<Series> {
-        let names = || Names { uuid: uuid::Uuid::new_v4().to_string(), rotation: self.first_rotation.load(Relaxed), last: PathBuf::new() };
-        self.series.lock().entry(identity).or_insert_with_key(|identity| Series::new(identity.clone(), names(), None)).clone()
+        let names = || Names {
+            uuid: uuid::Uuid::new_v4().to_string(),
+            rotation: self.first_rotation.load(Relaxed),
+            last: PathBuf::new(),
+        };
+        self.series
+            .lock()
+            .entry(identity)
+            .or_insert_with_key(|identity| Series::new(identity.clone(), names(), None))
+            .clone()
     }
 
     fn list(&self) -> Vec<Arc<Series>> {
@@ -157,7 +165,10 @@ impl AllSeries {
             return Ok(());
         }
         self.append(series, &mut sink, packed, piece.finishes)?;
-        while let Some((packed, finishes)) = { let next = sink.next_ticket; sink.early.remove(&next) } {
+        while let Some((packed, finishes)) = {
+            let next = sink.next_ticket;
+            sink.early.remove(&next)
+        } {
             self.append(series, &mut sink, &packed, finishes)?;
         }
         Ok(())
@@ -166,7 +177,8 @@ impl AllSeries {
     fn append(&self, series: &Series, sink: &mut Sink, packed: &[u8], finishes: bool) -> Result<()> {
         sink.next_ticket += 1;
         let mut header = Vec::new();
-        let starts = !packed.is_empty() && if self.settings.stdout { sink.names.last.as_os_str().is_empty() } else { sink.file.is_none() };
+        let starts = !packed.is_empty()
+            && if self.settings.stdout { sink.names.last.as_os_str().is_empty() } else { sink.file.is_none() };
         if let Some(text) = self.header.get().filter(|_| starts) {
             header = Compressor::new(self.settings.codec).compress(text)?.into();
         }
@@ -230,15 +242,21 @@ impl AllSeries {
         }
         // The other workers go on meanwhile, but only so far.
         let far_over = self.buffered.load(Relaxed) > budget + budget / 8;
-        let Some(_turn) = (if far_over { Some(self.trimming.lock()) } else { self.trimming.try_lock() }) else { return Ok(()) };
+        let Some(_turn) = (if far_over { Some(self.trimming.lock()) } else { self.trimming.try_lock() }) else {
+            return Ok(());
+        };
         let mut all = self.list();
         all.sort_by_cached_key(|series| std::cmp::Reverse(series.filling.lock().text.capacity()));
-        all.iter().take_while(|_| self.buffered.load(Relaxed) > budget / 4 * 3).try_for_each(|series| self.flush(series, false, compressor))
+        all.iter()
+            .take_while(|_| self.buffered.load(Relaxed) > budget / 4 * 3)
+            .try_for_each(|series| self.flush(series, false, compressor))
     }
 
     pub fn rotate_due(&self, compressor: &mut Compressor) -> Result<()> {
         // Somebody may be watching stdout.
-        let Some(interval) = self.settings.rotate_interval.or(self.settings.stdout.then_some(Duration::ZERO)) else { return Ok(()) };
+        let Some(interval) = self.settings.rotate_interval.or(self.settings.stdout.then_some(Duration::ZERO)) else {
+            return Ok(());
+        };
         let now = Instant::now();
         let due = |series: &&Arc<Series>| series.filling.lock().since.is_some_and(|since| now - since >= interval);
         self.list().iter().filter(due).try_for_each(|series| self.flush(series, true, compressor))
@@ -248,13 +266,17 @@ impl AllSeries {
         let (all, next, finishes) = (self.list(), AtomicUsize::new(0), commit.is_final());
         let flush_some = || {
             let mut compressor = Compressor::new(self.settings.codec);
-            std::iter::from_fn(|| all.get(next.fetch_add(1, Relaxed))).try_for_each(|series| self.flush(series, finishes, &mut compressor))
+            std::iter::from_fn(|| all.get(next.fetch_add(1, Relaxed)))
+                .try_for_each(|series| self.flush(series, finishes, &mut compressor))
         };
         // The workers stand still, so their cores are free.
         std::thread::scope(|scope| {
             let others: Vec<_> = (1..self.run.workers().min(all.len() / 4)).map(|_| scope.spawn(flush_some)).collect();
             let own = flush_some();
-            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).fold(own, Result::and)
+            others
+                .into_iter()
+                .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .fold(own, Result::and)
         })?;
 
         let mut saved = Saved::default();

@@ -56,7 +56,8 @@ impl Sorter {
                 }
             };
             let (hash, known) = (self.hasher.hash_one(key) ^ salt, &self.known);
-            let found = self.table.find(hash, |&at| *known[at as usize].key == *key && known[at as usize].context == context);
+            let found =
+                self.table.find(hash, |&at| *known[at as usize].key == *key && known[at as usize].context == context);
             let at = found.copied().unwrap_or_else(|| {
                 let series = all.series(path.identify(record, records.shard()));
                 self.known.push(Known { context, key: key.into(), hash, series, count: 0 });
@@ -90,7 +91,9 @@ impl Sorter {
     /// Each group, with the indexes of its records in order.
     pub fn groups(&self) -> impl Iterator<Item = (usize, &[u32])> {
         let mut start = 0;
-        self.groups.iter().map(move |&(at, end)| (at as usize, &self.order[std::mem::replace(&mut start, end as usize)..end as usize]))
+        self.groups.iter().map(move |&(at, end)| {
+            (at as usize, &self.order[std::mem::replace(&mut start, end as usize)..end as usize])
+        })
     }
 
     pub fn series(&self, group: usize) -> &Arc<Series> {

@@ -34,7 +34,8 @@ impl CsvEncoder {
     #[inline]
     pub fn encode(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
         let (layout, view, row) = (&*record.batch.layout, record.view, record.meta());
-        let right_width = layout.width.map_or(!self.pad || row.width as usize >= view.columns.len(), |width| width == row.width);
+        let right_width =
+            layout.width.map_or(!self.pad || row.width as usize >= view.columns.len(), |width| width == row.width);
         let as_read = view.in_place && !row.detached && right_width && layout.syntax == Syntax::Csv(self.dialect);
         if as_read && !row.touched {
             out.extend_from_slice(record.raw());
@@ -51,7 +52,11 @@ impl CsvEncoder {
     }
 
     /// Appends a row of these values, such as a header.
-    pub fn encode_values<V: AsRef<[u8]>>(&self, values: impl IntoIterator<Item = V>, out: &mut Vec<u8>) -> Result<(), Reason> {
+    pub fn encode_values<V: AsRef<[u8]>>(
+        &self,
+        values: impl IntoIterator<Item = V>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Reason> {
         let start = out.len();
         let written = values.into_iter().enumerate().try_for_each(|(index, value)| {
             if index > 0 {
@@ -131,7 +136,9 @@ fn put(dialect: Dialect, value: &[u8], out: &mut Vec<u8>) -> Result<(), Reason> 
         }
         out.push(b'"');
     } else if value.iter().any(|&byte| byte == dialect.separator || byte == b'\n') || value.ends_with(b"\r") {
-        return Err("a value holds the separator or a line end, which would break its row; set [csv] quote = true".into());
+        return Err(
+            "a value holds the separator or a line end, which would break its row; set [csv] quote = true".into()
+        );
     } else {
         out.extend_from_slice(value);
     }

@@ -17,7 +17,13 @@ pub(in crate::format) struct Scratch {
     pub scalar: bool,
 }
 
-pub(in crate::format) fn frame(framer: &mut Framer, batch: &mut Batch, length: usize, closed: bool, dialect: Dialect) -> Framed {
+pub(in crate::format) fn frame(
+    framer: &mut Framer,
+    batch: &mut Batch,
+    length: usize,
+    closed: bool,
+    dialect: Dialect,
+) -> Framed {
     let layout = batch.layout.clone();
     let mut ends = std::mem::take(&mut framer.csv.ends);
     // Narrow rows are marked whole, which costs nothing and serves outputs that re-encode them.
@@ -64,8 +70,7 @@ pub(in crate::format) fn frame(framer: &mut Framer, batch: &mut Batch, length: u
 }
 
 const UNCLOSED: &str = "a quote opens a field and never closes; close it, or set [csv] quote = false";
-const TEXT_AFTER_QUOTE: &str =
-    "a quoted field has text after its closing quote; close it, double the quotes inside it, or set [csv] quote = false";
+const TEXT_AFTER_QUOTE: &str = "a quoted field has text after its closing quote; close it, double the quotes inside it, or set [csv] quote = false";
 
 /// Marks one row a cell at a time. A faulty row ends with the line on which its faulty cell starts,
 /// so that it swallows no other.
@@ -74,7 +79,9 @@ fn split_row(text: &[u8], row: &mut Row, dialect: Dialect, marks: &mut Vec<u32>)
     loop {
         let end = match cell(text, at, dialect) {
             Cell::EndsAt(end) => end,
-            fault => return ((at + memchr(b'\n', &text[at..]).expect("a chunk ends in a newline")) as u32, Some(fault)),
+            fault => {
+                return ((at + memchr(b'\n', &text[at..]).expect("a chunk ends in a newline")) as u32, Some(fault));
+            }
         };
         let mark = (row.mark + row.width) as usize;
         marks.resize(marks.len().max(mark + 1), 0);
@@ -101,7 +108,11 @@ fn is_record(framer: &mut Framer, text: &[u8], row: Row, header: Option<u32>, di
     let length = row.end - row.start;
     match header {
         None => length > 0 && framer.fits(row),
-        Some(width) => length >= row.width && framer.fits(row) && (row.width <= width || has_no_extras(framer, text, row, width, dialect)),
+        Some(width) => {
+            length >= row.width
+                && framer.fits(row)
+                && (row.width <= width || has_no_extras(framer, text, row, width, dialect))
+        }
     }
 }
 
@@ -112,7 +123,8 @@ fn has_no_extras(framer: &mut Framer, text: &[u8], row: Row, width: u32, dialect
     for column in 0..row.width {
         let Cell::EndsAt(end) = cell(text, at, dialect) else { break };
         if column >= width && end > at && !(dialect.quote && &text[at..end] == b"\"\"") {
-            let reason = format!("the row has {} cells and the header {width}; quote values that hold the separator", row.width);
+            let reason =
+                format!("the row has {} cells and the header {width}; quote values that hold the separator", row.width);
             framer.refuse(row, reason.into());
             return false;
         }
@@ -160,7 +172,11 @@ mod tests {
         framer.csv.scalar = scalar;
         let mut batch = Batch::new(read);
         let reads = (0..read as u32).map(|at| (Field(at), at)).collect();
-        batch.layout = Arc::new(Layout { syntax: Syntax::Csv(Dialect { separator: b',', quote: true }), reads, ..Layout::default() });
+        batch.layout = Arc::new(Layout {
+            syntax: Syntax::Csv(Dialect { separator: b',', quote: true }),
+            reads,
+            ..Layout::default()
+        });
         let (mut rows, mut start, mut end, mut line) = (Rows::new(), 0, 0, 0);
         while end < text.len() {
             end = (end + size).min(text.len()) - 1;
@@ -168,11 +184,15 @@ mod tests {
             batch.chunk = text[start..end].to_vec();
             let framed = framer.frame(&mut batch, end - start, end == text.len());
             for (row, index) in batch.rows.iter().zip(0..) {
-                let mut values: Vec<_> = (0..row.width.min(read as u32)).map(|at| batch.get(index, Field(at)).to_vec()).collect();
+                let mut values: Vec<_> =
+                    (0..row.width.min(read as u32)).map(|at| batch.get(index, Field(at)).to_vec()).collect();
                 values.resize(row.width as usize, Vec::new());
                 rows.push((line + row.line, Ok(values)));
             }
-            let faults = framer.faults.iter().map(|(row, _)| (line + row.line, Err(batch.chunk[row.start as usize..row.end as usize].to_vec())));
+            let faults = framer
+                .faults
+                .iter()
+                .map(|(row, _)| (line + row.line, Err(batch.chunk[row.start as usize..row.end as usize].to_vec())));
             rows.extend(faults);
             (start, line) = (start + framed.bytes, line + framed.lines);
         }
@@ -190,7 +210,11 @@ mod tests {
         for _ in 0..60 {
             let style = *random.choice(&[csv::QuoteStyle::Always, csv::QuoteStyle::Necessary]).unwrap();
             let terminator = *random.choice(&[csv::Terminator::CRLF, csv::Terminator::Any(b'\n')]).unwrap();
-            let mut writer = csv::WriterBuilder::new().flexible(true).quote_style(style).terminator(terminator).from_writer(Vec::new());
+            let mut writer = csv::WriterBuilder::new()
+                .flexible(true)
+                .quote_style(style)
+                .terminator(terminator)
+                .from_writer(Vec::new());
             let (widest, longest) = *random.choice(&[(3, 3), (4, 70), (WIDTH, 4)]).unwrap();
             for _ in 0..random.usize(1..6) {
                 let width = random.usize(1..=widest);
@@ -198,9 +222,11 @@ mod tests {
             }
             let text = writer.into_inner().unwrap();
             let oracle = csv::ReaderBuilder::new().flexible(true).has_headers(false).from_reader(&text[..]);
-            let want: Vec<Vec<Vec<u8>>> = oracle.into_byte_records().map(|row| row.unwrap().iter().map(Vec::from).collect()).collect();
+            let want: Vec<Vec<Vec<u8>>> =
+                oracle.into_byte_records().map(|row| row.unwrap().iter().map(Vec::from).collect()).collect();
             for (size, scalar) in (1..=text.len()).flat_map(|size| [(size, false), (size, true)]) {
-                let got: Vec<_> = frame_all(&text, size, scalar, WIDTH).into_iter().map(|(_, row)| row.unwrap()).collect();
+                let got: Vec<_> =
+                    frame_all(&text, size, scalar, WIDTH).into_iter().map(|(_, row)| row.unwrap()).collect();
                 assert_eq!(got, want, "{} at {size}", text.escape_ascii());
             }
         }
@@ -224,7 +250,10 @@ mod tests {
                 }
                 (start, line) = (newline + 1, line + count_lines(&text, start, newline));
             }
-            assert_eq!(whole.iter().map(|(line, row)| (*line, row.as_ref().ok().map(Vec::len))).collect::<Vec<_>>(), want);
+            assert_eq!(
+                whole.iter().map(|(line, row)| (*line, row.as_ref().ok().map(Vec::len))).collect::<Vec<_>>(),
+                want
+            );
         }
     }
 

@@ -75,7 +75,8 @@ fn scan_with(job: Scan, classify: impl Fn(&[u8; 64], u8) -> Masks) -> Found {
 
     for index in 0..=blocks.len() {
         let base = from + index * 64;
-        let Masks { separators, mut newlines, quotes } = classify(blocks.get(index).unwrap_or(&padded), dialect.separator);
+        let Masks { separators, mut newlines, quotes } =
+            classify(blocks.get(index).unwrap_or(&padded), dialect.separator);
         let mut bits = separators | newlines;
         let mut wrong = 0;
         if dialect.quote && quotes | inside_before | after_close != 0 {
@@ -107,7 +108,8 @@ fn scan_with(job: Scan, classify: impl Fn(&[u8; 64], u8) -> Masks) -> Found {
             let rows = newlines.count_ones() as usize;
             let slots = ends[found.rows..].first_chunk_mut::<64>().expect("room was made");
             let mut note_end = |slot: &mut End| {
-                *slot = End { mark: count as u32 + (bits & newlines.wrapping_sub(1) & !newlines).count_ones(), skipped };
+                *slot =
+                    End { mark: count as u32 + (bits & newlines.wrapping_sub(1) & !newlines).count_ones(), skipped };
                 newlines &= newlines.wrapping_sub(1);
             };
             // Writing a fixed number of slots, used or not, spares a branch that cannot be predicted.
@@ -162,9 +164,12 @@ mod x86 {
     pub fn scan(job: Scan) -> Found {
         scan_with(job, |block, separator| {
             // SAFETY: each load reads 32 bytes of the block's 64, and needs no alignment.
-            let (low, high) = unsafe { (_mm256_loadu_si256(block.as_ptr().cast()), _mm256_loadu_si256(block[32..].as_ptr().cast())) };
+            let (low, high) =
+                unsafe { (_mm256_loadu_si256(block.as_ptr().cast()), _mm256_loadu_si256(block[32..].as_ptr().cast())) };
             let mask = |byte: u8| {
-                let half = |half| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8))) as u32);
+                let half = |half| {
+                    u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8))) as u32)
+                };
                 half(low) | half(high) << 32
             };
             Masks { separators: mask(separator), newlines: mask(b'\n'), quotes: mask(b'"') }

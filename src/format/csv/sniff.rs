@@ -44,7 +44,8 @@ impl Row {
     /// Whether it could be a header: distinct words, of which only the first may be missing.
     fn is_wordy(&self) -> bool {
         let names = self.names();
-        let is_word = |(index, name): (usize, &String)| name.contains(char::is_alphabetic) || index == 0 && name.is_empty();
+        let is_word =
+            |(index, name): (usize, &String)| name.contains(char::is_alphabetic) || index == 0 && name.is_empty();
         names.iter().enumerate().all(is_word) && names.iter().collect::<foldhash::HashSet<_>>().len() == names.len()
     }
 }
@@ -66,7 +67,11 @@ impl Reading {
             let raw = &head[at..end];
             let raw = if head[end] == b'\n' { raw.strip_suffix(b"\r").unwrap_or(raw) } else { raw };
             let mut value = Vec::new();
-            if quoted { unquote(&raw[1..raw.len() - 1], &mut value) } else { value.extend_from_slice(raw) }
+            if quoted {
+                unquote(&raw[1..raw.len() - 1], &mut value)
+            } else {
+                value.extend_from_slice(raw)
+            }
             cells.push(value);
             at = end + 1;
             if head[end] == b'\n' {
@@ -89,8 +94,15 @@ impl Reading {
         for (index, row) in self.rows.iter().enumerate() {
             let (matches, possible) = (row.matches(names), row.filled.min(names.len()));
             // Past the titles, only a full match is a misplaced header and not a coincidence.
-            let convincing = if self.has_titles_before(index) { matches * 2 > possible } else { matches == names.len() && matches > 1 };
-            if convincing && best.is_none_or(|(first, most): (usize, usize)| matches > most && self.rows[first].filled < row.filled) {
+            let convincing = if self.has_titles_before(index) {
+                matches * 2 > possible
+            } else {
+                matches == names.len() && matches > 1
+            };
+            if convincing
+                && best
+                    .is_none_or(|(first, most): (usize, usize)| matches > most && self.rows[first].filled < row.filled)
+            {
                 best = Some((index, matches));
             }
         }
@@ -102,8 +114,14 @@ impl Reading {
         let count = |width: usize| self.rows.iter().filter(|row| row.cells.len() == width).count();
         // A long title block must not outvote a short table, so the last row has a say.
         let last = self.rows.last().map_or(0, |row| row.cells.len());
-        let usual = self.rows.iter().map(|row| row.cells.len()).filter(|&width| width > 1 && (count(width) > 1 || width == last));
-        let Some(width) = usual.max_by_key(|&width| (count(width), std::cmp::Reverse(width))) else { return (0, false) };
+        let usual = self
+            .rows
+            .iter()
+            .map(|row| row.cells.len())
+            .filter(|&width| width > 1 && (count(width) > 1 || width == last));
+        let Some(width) = usual.max_by_key(|&width| (count(width), std::cmp::Reverse(width))) else {
+            return (0, false);
+        };
         let widest = self.rows.iter().filter(|row| row.cells.len() == width).map(|row| row.filled).max().unwrap_or(0);
         let index = self.rows.iter().position(|row| row.filled >= widest).unwrap_or(0);
         if index == 0 || !self.has_titles_before(index) {
@@ -135,7 +153,8 @@ impl Reading {
              remove them, or set [csv] header = false if it is a record"
         );
         let title = |cell: &Vec<u8>| match exact {
-            true => String::from_utf8(cell.clone()).context("the header is not UTF-8; set [csv] encoding, as in \"windows-1252\""),
+            true => String::from_utf8(cell.clone())
+                .context("the header is not UTF-8; set [csv] encoding, as in \"windows-1252\""),
             false => Ok(String::from_utf8_lossy(cell).into()),
         };
         let titles = Some(row.cells[..row.filled].iter().map(title).collect::<Result<_>>()?);
@@ -155,8 +174,15 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
     let first_line = &head[..head.len().min(4096)];
     let separators = SEPARATORS.into_iter().filter(|&one| one == b',' || first_line.contains(&one));
     let separators: Vec<u8> = given.map_or_else(|| separators.collect(), |given| vec![given]);
-    let readings: Vec<_> = separators.iter().map(|&separator| Reading::new(head, start, options.dialect(separator))).collect();
-    let headerless = Header { syntax: Syntax::Csv(readings[0].dialect), titles: None, bytes: start, lines: start.min(1) as u64, skipped: 0 };
+    let readings: Vec<_> =
+        separators.iter().map(|&separator| Reading::new(head, start, options.dialect(separator))).collect();
+    let headerless = Header {
+        syntax: Syntax::Csv(readings[0].dialect),
+        titles: None,
+        bytes: start,
+        lines: start.min(1) as u64,
+        skipped: 0,
+    };
 
     let (names, declared): (Vec<String>, _) = match &expected {
         Expected::Declared(names, _) => (names.iter().map(|name| normalize(name)).collect(), true),
@@ -172,13 +198,17 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
     if let Expected::Declared(names, reads_on) = expected
         && options.header != Some(true)
     {
-        let rows = |reading: &Reading, test: &dyn Fn(usize) -> bool| reading.rows.iter().all(|row| test(row.cells.len()));
+        let rows =
+            |reading: &Reading, test: &dyn Fn(usize) -> bool| reading.rows.iter().all(|row| test(row.cells.len()));
         let other = readings[1..].iter().find(|other| rows(other, &|width| width == names.len()));
         let no_comma = rows(&readings[0], &|width| width == 1) && (!live || readings.len() > 1);
         let misfit = other.is_some() && rows(&readings[0], &|width| width != names.len());
         if given.is_none() && reads_on && !readings[0].rows.is_empty() && (no_comma || misfit) {
-            let likely = char::from(other.or(readings.last()).map_or(b',', |reading| reading.dialect.separator)).to_string();
-            bail!("it has no header, and commas do not split its first rows into the declared fields; set [csv] field_separator, as in {likely:?}");
+            let likely =
+                char::from(other.or(readings.last()).map_or(b',', |reading| reading.dialect.separator)).to_string();
+            bail!(
+                "it has no header, and commas do not split its first rows into the declared fields; set [csv] field_separator, as in {likely:?}"
+            );
         }
         return Ok(headerless);
     }
@@ -191,7 +221,10 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
         }
         // The names that the topology reads outweigh the shape.
         let matches = |index: usize| reading.rows[index].matches(&names);
-        let named = (0..reading.rows.len()).rev().filter(|&other| reading.has_titles_before(other)).max_by_key(|&other| matches(other));
+        let named = (0..reading.rows.len())
+            .rev()
+            .filter(|&other| reading.has_titles_before(other))
+            .max_by_key(|&other| matches(other));
         match named {
             Some(named) if matches(named) > matches(index) => (index, doubt) = (named, false),
             _ => doubt &= index == 0 || matches(index) == matches(0),
