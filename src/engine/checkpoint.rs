@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -22,6 +22,7 @@ pub(super) struct Checkpointer {
     shared: Arc<Shared>,
     /// The last checkpoint.
     pub manifest: Manifest,
+    pub idle_timeout: Duration,
     done: Journal,
     published: Journal,
     /// How many records had been read and made by then.
@@ -43,9 +44,10 @@ impl Checkpointer {
         let manifest = Manifest { topology, resumable, endless: shared.settings.endless, ..store.recovered().clone() };
         Checkpointer {
             manifest,
-            done: store.journal(Store::DONE),
-            published: store.journal(Store::PUBLISHED),
+            done: store.journal(Store::DONE, store.recovered()),
+            published: store.journal(Store::PUBLISHED, store.recovered()),
             activity: 0,
+            idle_timeout: shared.settings.idle_timeout,
             shared,
         }
     }
@@ -119,7 +121,7 @@ impl Checkpointer {
                 whole.merge(part)
             })?;
         }
-        let watermark = if settings.endless { clock.lock().advance(settings.idle_timeout) } else { i64::MIN };
+        let watermark = if settings.endless { clock.lock().advance(self.idle_timeout) } else { i64::MIN };
         workers[0].lock().emit(index, |out| {
             if stage.wishes.single {
                 whole.drain(ended, out)?;

@@ -13,7 +13,7 @@ use super::order::Order;
 use super::queue::Job;
 use super::shared::{Shared, Stopped};
 use super::{Receipt, Turn};
-use crate::format::{Chunker, Cut, Framer, Header};
+use crate::format::{Binder, Chunker, Cut, Framer, Header};
 use crate::metrics::Counter;
 use crate::record::{Batch, Layout, Row};
 use crate::state::Position;
@@ -32,7 +32,8 @@ pub(super) struct Pulled {
 pub(super) struct Lane {
     pub source: Arc<Source>,
     pub order: Arc<Order>,
-    pub header: Header,
+    /// `None` if the source is empty.
+    pub header: Option<Header>,
     pub layout: Mutex<Arc<Layout>>,
     progress: Mutex<Progress>,
 }
@@ -58,14 +59,8 @@ pub(super) struct Chunk {
 impl Chunk {
     /// Something that holds no records and is a reject as a whole.
     pub fn refused(shared: &Shared, source: Arc<Source>, content: &[u8], reason: Reason, receipt: Receipt) -> Chunk {
-        let layout = Mutex::new(shared.binder().blank());
-        let lane = Arc::new(Lane {
-            source,
-            order: Arc::default(),
-            header: Header::default(),
-            layout,
-            progress: Mutex::default(),
-        });
+        let layout = Mutex::default();
+        let lane = Arc::new(Lane { source, order: Arc::default(), header: None, layout, progress: Mutex::default() });
         let data = content[..content.len().min(shared.settings.max_record)].to_vec();
         Chunk {
             lane,
@@ -78,6 +73,10 @@ impl Chunk {
 }
 
 impl Lane {
+    pub fn bind(header: Option<&Header>, binder: &Binder) -> Result<Arc<Layout>> {
+        header.map_or_else(|| Ok(binder.blank()), |header| binder.bind(header))
+    }
+
     /// Where a later run would go on, if the source can be read again.
     pub fn position(&self) -> Option<Position> {
         let progress = self.progress.lock();
@@ -185,13 +184,13 @@ impl Reading {
         // Held so that a reload either sees this lane or has already changed the binder.
         let mut lanes = shared.lanes.lock();
         let binder = shared.binder();
-        let layout = header.as_ref().map_or_else(|| Ok(binder.blank()), |header| binder.bind(header))?;
+        let layout = Lane::bind(header.as_ref(), &binder)?;
         if binder.is_settled() && !shared.settings.ordered {
             shared.queue.allow_open(shared.settings.workers);
         }
         let lane = Arc::new(Lane {
             order: if shared.settings.ordered { shared.order.clone() } else { Arc::default() },
-            header: header.unwrap_or_default(),
+            header,
             layout: Mutex::new(layout),
             progress: Mutex::new(Progress { open: Vec::new(), offset: start.offset, lines: start.lines }),
             source: Arc::new(source),

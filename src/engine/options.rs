@@ -6,7 +6,6 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
 use crate::Topology;
 use crate::metrics::Stats;
 
@@ -51,7 +50,7 @@ impl RunOptions {
 
 pub(super) enum Order {
     Stop(i32),
-    Reload(Box<Plan>),
+    Reload(Box<Topology>),
 }
 
 /// Steers a run. Clones steer the same run.
@@ -79,10 +78,8 @@ impl Control {
     }
 
     /// Makes a daemon checkpoint and go on with another topology, as SIGHUP does.
-    pub fn reload(&self, mut topology: Topology) {
-        if let Ok(plan) = topology.take_plan() {
-            let _ = self.sender.send(Order::Reload(Box::new(plan)));
-        }
+    pub fn reload(&self, topology: Topology) {
+        let _ = self.sender.send(Order::Reload(Box::new(topology)));
     }
 }
 

@@ -11,9 +11,10 @@ use super::keyed::SHARDS;
 use super::shared::Shared;
 use super::stage::{AnyFilter, Nature, guard};
 use super::worker::{Own, Worker};
-use super::{Edge, Run, Stage, Work};
+use super::{Edge, Graph, Run, Settings, Stage, Work};
 use crate::component::AnyOutput;
 use crate::metrics::{Counter, Meter, StageStats};
+use crate::state::Manifest;
 use crate::{Field, Journal, Result};
 
 /// The counts of one stage.
@@ -33,10 +34,31 @@ pub(super) struct Tally {
 pub(super) struct Tallies {
     pub stages: Vec<(StageStats, Tally)>,
     pub invalid: BTreeMap<String, Counter>,
-    pub meters: Vec<Meter>,
+    pub meter: Meter,
 }
 
 impl Tallies {
+    /// Takes in a pipeline's counts. After a reload each goes on from that of the stage with its
+    /// label, and stages that have gone stay listed, so that the totals still add up.
+    fn adopt(&mut self, nodes: &mut [Node], invalid: BTreeMap<String, Counter>) {
+        for Node { stage, tally, .. } in nodes.iter_mut().filter(|node| !node.stage.deliberate) {
+            if let Some((_, earlier)) = self.stages.iter_mut().find(|(names, _)| names.label == stage.label) {
+                tally.cleared.add(earlier.cleared.get());
+                earlier.cleared = tally.cleared.clone();
+                *tally = earlier.clone();
+                continue;
+            }
+            let (name, label, of_rejects) = (stage.name.into(), stage.label.clone(), stage.of_rejects);
+            let is_output = matches!(stage.work, Live::Output { .. });
+            self.stages
+                .push((StageStats { name, label, is_output, of_rejects, ..StageStats::default() }, tally.clone()));
+        }
+        for (field, count) in invalid {
+            count.add(self.invalid.get(&field).map_or(0, Counter::get));
+            self.invalid.insert(field, count);
+        }
+    }
+
     pub fn stages(&self) -> Vec<StageStats> {
         let now = |(names, tally): &(StageStats, Tally)| StageStats {
             received: tally.received.get(),
@@ -68,45 +90,63 @@ pub(super) struct Pipeline {
     pub nodes: Vec<Node>,
     pub roots: Vec<Edge>,
     pub reject_roots: Vec<Edge>,
-    pub reject_fields: [Field; 5],
+    pub reject_fields: Vec<Field>,
 }
 
 /// Names what an instance of an output has saved.
-pub(super) fn instance_key(key: &str, instance: usize) -> String {
-    format!("{key}-{instance}")
+fn instance_key(key: &str, name: &str, instance: usize) -> String {
+    format!("{key}-{name}-{instance}")
 }
 
 impl Pipeline {
-    /// Starts every stage, gives back its state, and makes the workers' copies. `journal` and
-    /// `watermark` find a stage's state by its key.
+    /// Starts the filters that hold no state, which may run beside those of another pipeline.
+    pub fn start_stateless(shared: &Arc<Shared>, graph: &mut Graph, settings: &Settings) -> Result<()> {
+        for Stage { work, key, label, .. } in graph.stages.iter_mut().filter(|_| !graph.prepared) {
+            if let Work::Filter(filter) = work
+                && filter.nature() == Nature::Stateless
+            {
+                let run = Run { buffer_memory: settings.buffer_share, ..shared.handle(key, label) };
+                guard(|| filter.start(&run)).with_context(|| label.clone())?;
+            }
+        }
+        graph.prepared = true;
+        Ok(())
+    }
+
+    /// Starts every stage, gives it its state at a checkpoint, and makes the workers' copies.
     pub fn start(
         shared: &Arc<Shared>,
-        stages: Vec<Stage>,
-        (roots, reject_roots, reject_fields): (Vec<Edge>, Vec<Edge>, [Field; 5]),
-        journal: &dyn Fn(&str) -> Journal,
-        watermark: &dyn Fn(&str) -> Option<i64>,
+        mut graph: Graph,
+        settings: &Settings,
+        from: &Manifest,
     ) -> Result<(Arc<Pipeline>, Vec<Worker>)> {
+        Pipeline::start_stateless(shared, &mut graph, settings)?;
+        let Graph { stages, roots, reject_roots, reject_fields, invalid, .. } = graph;
+        let handle = |key: &str, label: &str| Run { buffer_memory: settings.buffer_share, ..shared.handle(key, label) };
         let mut owns: Vec<Vec<Own>> = (0..shared.settings.workers).map(|_| Vec::new()).collect();
         let mut nodes = Vec::new();
         for Stage { work, name, label, key, shape, wishes, cleared, of_rejects, deliberate, next } in stages {
             let live = guard(|| match work {
                 Work::Filter(mut whole) => {
-                    whole.start(&shared.handle(&key, &label))?;
+                    let stateful = whole.nature() != Nature::Stateless;
+                    if stateful {
+                        whole.start(&handle(&key, &label))?;
+                    }
                     for own in &mut owns {
                         own.push(if wishes.single { Own::Nothing } else { Own::Filter(whole.fork()) });
                     }
-                    let journal = (whole.nature() != Nature::Stateless).then(|| journal(&key));
+                    let journal = stateful.then(|| shared.store.journal(&key, from));
                     journal.iter().try_for_each(|journal| journal.replay(|entry| whole.load(entry)))?;
                     Ok(Live::Filter {
                         whole: Mutex::new(whole),
                         journal: journal.map(Mutex::new),
-                        clock: Mutex::new(Clock::new(watermark(&key))),
+                        clock: Mutex::new(Clock::new(from.watermarks.get(&key).copied())),
                     })
                 }
                 Work::Output { instances, sharding, upload } => {
                     let mut opened = Vec::new();
                     for (index, mut instance) in instances.into_iter().enumerate() {
-                        let run = shared.handle(&instance_key(&key, index), &label);
+                        let run = handle(&instance_key(&key, name, index), &label);
                         instance.open(&Run { folders: wishes.folders.clone().into(), upload, ..run })?;
                         let mut forked = false;
                         for own in owns.iter_mut().filter(|_| index == 0) {
@@ -139,24 +179,10 @@ impl Pipeline {
             step += SHARDS as u32;
             waiting.extend(nodes[edge.to].stage.next.iter().rev());
         }
+        shared.tallies.write().adopt(&mut nodes, invalid);
         let pipeline = Arc::new(Pipeline { nodes, roots, reject_roots, reject_fields });
         let workers = owns.into_iter().map(|own| Worker::new(shared.clone(), pipeline.clone(), own)).collect();
         Ok((pipeline, workers))
-    }
-
-    pub fn tallies(&self) -> Vec<(StageStats, Tally)> {
-        let names = |stage: &Stage<Live>| StageStats {
-            name: stage.name.into(),
-            label: stage.label.clone(),
-            is_output: matches!(stage.work, Live::Output { .. }),
-            of_rejects: stage.of_rejects,
-            ..StageStats::default()
-        };
-        self.nodes
-            .iter()
-            .filter(|node| !node.stage.deliberate)
-            .map(|node| (names(&node.stage), node.tally.clone()))
-            .collect()
     }
 
     /// Calls something on each instance of each output, with the key of what it saves.
@@ -167,7 +193,7 @@ impl Pipeline {
         for Node { stage, .. } in &self.nodes {
             let Live::Output { instances, .. } = &stage.work else { continue };
             for (index, instance) in instances.iter().enumerate() {
-                guard(|| call(&mut **instance.lock(), &|| instance_key(&stage.key, index)))
+                guard(|| call(&mut **instance.lock(), &|| instance_key(&stage.key, stage.name, index)))
                     .with_context(|| stage.label.clone())?;
             }
         }

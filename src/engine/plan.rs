@@ -14,30 +14,44 @@ use crate::record::Shape;
 pub(crate) struct Plan {
     /// The topology's file.
     pub name: String,
-    /// A hash of the input and the outputs, which names the job's state.
-    pub job: String,
-    /// A hash of all that shapes the result.
-    pub fingerprint: String,
-    /// A hash of the input and of how it is read.
-    pub intake: String,
+    pub digests: Digests,
     pub settings: Settings,
     pub binder: Binder,
     pub input: Part<Box<dyn AnyInput>>,
+    pub graph: Graph,
+    pub upload: Option<Part<Box<dyn AnyUpload>>>,
+    pub metrics: Option<Part<Box<dyn AnyMetrics>>>,
+    pub meter: Meter,
+}
+
+/// Hashes of parts of a topology, with its variables expanded.
+pub(crate) struct Digests {
+    /// The input and the outputs. It names the job's state.
+    pub job: String,
+    /// All that shapes the result.
+    pub result: String,
+    /// The input and how it is read.
+    pub intake: String,
+    pub upload: String,
+    pub metrics: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
     /// Filters and outputs. Each comes after the one that feeds it.
     pub stages: Vec<Stage>,
     /// The stages that the input feeds.
     pub roots: Vec<Edge>,
     /// The stages that the rejects feed, and the fields of a reject.
     pub reject_roots: Vec<Edge>,
-    pub reject_fields: [Field; 5],
-    pub upload: Option<Part<Box<dyn AnyUpload>>>,
-    pub metrics: Option<Part<Box<dyn AnyMetrics>>>,
+    pub reject_fields: Vec<Field>,
     /// `[validation]` failures, by field.
     pub invalid: BTreeMap<String, Counter>,
-    pub meter: Meter,
+    /// Whether the stateless filters have been started.
+    pub prepared: bool,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub endless: bool,
     pub workers: usize,

@@ -19,6 +19,7 @@ pub struct Run {
     pub(super) label: String,
     pub(super) folders: Arc<[PathBuf]>,
     pub(super) upload: bool,
+    pub(super) buffer_memory: usize,
 }
 
 impl Run {
@@ -59,7 +60,7 @@ impl Run {
 
     /// The bytes that this component may use for buffers or state: its share of `buffer_memory`.
     pub fn buffer_memory(&self) -> usize {
-        self.shared.settings.buffer_share
+        self.buffer_memory
     }
 
     /// `max_record_size`.

@@ -187,7 +187,14 @@ impl Shared {
     }
 
     pub fn handle(self: &Arc<Self>, key: &str, label: &str) -> Run {
-        Run { shared: self.clone(), key: key.into(), label: label.into(), folders: Arc::new([]), upload: false }
+        Run {
+            shared: self.clone(),
+            key: key.into(),
+            label: label.into(),
+            folders: Arc::new([]),
+            upload: false,
+            buffer_memory: self.settings.buffer_share,
+        }
     }
 
     pub fn binder(&self) -> Arc<Binder> {

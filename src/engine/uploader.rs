@@ -20,7 +20,12 @@ const MOST_FILES: usize = 10_000;
 
 pub(super) type Acknowledge = Box<dyn FnOnce() + Send>;
 
+/// An upload, with its label.
+type Labelled = Option<(Arc<dyn AnyUpload>, String)>;
+
 struct Waiting {
+    /// The one that staged it, which a reload may have replaced since.
+    upload: Labelled,
     replace: bool,
     size: u64,
     /// The first checkpoint that holds records in it.
@@ -82,24 +87,21 @@ impl State {
 /// With no upload it has no files, and acknowledges at each checkpoint.
 #[derive(Default)]
 pub(super) struct Uploader {
-    upload: RwLock<Option<(Arc<dyn AnyUpload>, String)>>,
+    upload: RwLock<Labelled>,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 impl Uploader {
-    pub fn set(&self, upload: Box<dyn AnyUpload>, label: String) {
-        self.state.lock().schedule = upload.schedule();
-        *self.upload.write() = Some((upload.into(), label));
-    }
-
-    fn call<T>(&self, call: impl FnOnce(&dyn AnyUpload) -> Result<T>) -> Result<Option<T>> {
-        let upload = self.upload.read().clone();
-        upload.map(|(upload, label)| guard(|| call(&*upload)).context(label)).transpose()
+    pub fn set(&self, upload: Labelled) {
+        if let Some((upload, _)) = &upload {
+            self.state.lock().schedule = upload.schedule();
+        }
+        *self.upload.write() = upload;
     }
 
     pub fn staged(&self, path: &Path) -> Result<Option<PathBuf>> {
-        self.call(|upload| upload.staged(path))
+        call(self.upload.read().clone(), |upload| upload.staged(path))
     }
 
     /// Queues a file that `place` gives its name. An older file of that name is not being sent
@@ -112,6 +114,7 @@ impl Uploader {
         state.bytes += size;
         let older = state.files.get(&file.path).map(|older| (older.size, older.born));
         let waiting = Waiting {
+            upload: self.upload.read().clone(),
             replace: file.replace,
             size,
             born: older.map_or(born, |(_, older)| older.min(born)),
@@ -161,12 +164,12 @@ impl Uploader {
     fn attempt(&self, state: &mut MutexGuard<State>, path: PathBuf) {
         let file = state.files.get_mut(&path).expect("a due file is listed");
         file.sending = true;
+        let upload = file.upload.clone();
         let (delivery, was_ending) = (Delivery { path: path.clone(), replace: file.replace }, state.ending);
         state.sending += 1;
         let sent = MutexGuard::unlocked(state, || {
             // Another run that shares the staging folder may have sent it.
-            let sent = self
-                .call(|upload| upload.send(&delivery))
+            let sent = call(upload, |upload| upload.send(&delivery))
                 .map(drop)
                 .or_else(|error| if path.exists() { Err(error) } else { Ok(()) });
             crash_point();
@@ -268,6 +271,10 @@ impl Uploader {
         (stats.uploads, stats.upload_errors) = (state.given, state.errors);
         (stats.upload_backlog, stats.upload_backlog_bytes) = (state.files.len() as u64, state.bytes);
     }
+}
+
+fn call<T>(upload: Labelled, call: impl FnOnce(&dyn AnyUpload) -> Result<T>) -> Result<Option<T>> {
+    upload.map(|(upload, label)| guard(|| call(&*upload)).context(label)).transpose()
 }
 
 fn count_files(count: usize) -> String {

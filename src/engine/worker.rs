@@ -286,7 +286,7 @@ impl Worker {
             (batch.source, batch.first_line) = (source.clone(), self.rejected.list[0].line);
             for reject in &self.rejected.list {
                 let row = batch.push_blank((reject.line - batch.first_line) as u32);
-                for (field, value) in pipeline.reject_fields.into_iter().zip(self.rejected.values(
+                for (field, value) in pipeline.reject_fields.iter().copied().zip(self.rejected.values(
                     reject,
                     source,
                     stage(reject.stage),

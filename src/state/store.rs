@@ -32,6 +32,8 @@ pub(crate) struct Store {
     /// The versions of the sources that a batch had read to the end, by key.
     done: foldhash::HashMap<String, String>,
     published: Vec<FileEntry>,
+    /// What the outputs had saved at the last reload.
+    reloaded: Mutex<Option<BTreeMap<String, serde_json::Value>>>,
     hidden_name: String,
     hidden: Mutex<Vec<PathBuf>>,
 }
@@ -71,15 +73,16 @@ impl Store {
             recovered: Manifest::read(&folder.join(MANIFEST))?.unwrap_or_default(),
             done: Default::default(),
             published: Vec::new(),
+            reloaded: Mutex::default(),
             hidden_name: format!(".processor-{:016x}", fastrand::u64(..)),
             hidden: Mutex::new(hidden),
         };
         let (mut done, mut published) = (foldhash::HashMap::default(), Vec::new());
-        store.journal(Store::DONE).replay(|entry| {
+        store.journal(Store::DONE, &store.recovered).replay(|entry| {
             Ok(serde_json::from_slice::<Vec<(String, String)>>(entry).map(|more| done.extend(more))?)
         })?;
         store
-            .journal(Store::PUBLISHED)
+            .journal(Store::PUBLISHED, &store.recovered)
             .replay(|entry| Ok(serde_json::from_slice::<Vec<FileEntry>>(entry).map(|more| published.extend(more))?))?;
         (store.done, store.published) = (done, published);
 
@@ -169,13 +172,41 @@ impl Store {
         &self.published
     }
 
-    pub fn journal(&self, name: &str) -> Journal {
-        Journal::new(&self.folder, name, self.recovered.journals.get(name).copied().unwrap_or_default())
+    pub fn journal(&self, name: &str, at: &Manifest) -> Journal {
+        Journal::new(&self.folder, name, at.journals.get(name).copied().unwrap_or_default())
     }
 
     pub fn saved_output<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let saved = self.recovered.outputs.get(key).cloned().map(serde_json::from_value).transpose();
+        let saved = self
+            .reloaded
+            .lock()
+            .as_ref()
+            .unwrap_or(&self.recovered.outputs)
+            .get(key)
+            .cloned()
+            .map(serde_json::from_value)
+            .transpose();
         saved.map_err(|error| damaged(&self.manifest_path(), error))
+    }
+
+    pub fn replace_saved_outputs(&self, at: &Manifest) {
+        *self.reloaded.lock() = Some(at.outputs.clone());
+    }
+
+    /// Links another job's name to this state, so that a daemon whose outputs a reload has changed
+    /// finds it when it starts again. What an earlier daemon of that name left is set aside.
+    pub fn also_known_as(&self, job: &str) -> Result<()> {
+        let (name, own) = (self.root.join("jobs").join(job), self.folder.canonicalize()?);
+        if name.canonicalize().is_ok_and(|other| other == own) {
+            return Ok(());
+        }
+        if name.exists() {
+            let held = || format!("another run with the same input and outputs holds {}", name.display());
+            let _lock = lock(&name, false)?.with_context(held)?;
+            fs::rename(&name, name.with_extension(format!("{:08x}", fastrand::u32(..))))?;
+        }
+        std::os::unix::fs::symlink(own.file_name().unwrap_or_default(), &name)?;
+        super::sync_files([&*self.root.join("jobs")])
     }
 
     pub fn saved_positions(&self) -> BTreeMap<String, String> {

@@ -9,7 +9,7 @@ use super::sections::*;
 use super::validation::{Rule, Validation};
 use crate::component::{Built, Scope, Wishes};
 use crate::config::{self, Mistakes, Node, Pattern, suggest};
-use crate::engine::{Edge, Part, Plan, Settings, Stage, Stateless, Work};
+use crate::engine::{Digests, Edge, Graph, Part, Plan, Settings, Stage, Stateless, Work};
 use crate::format::{Binder, CsvOptions, Format};
 use crate::metrics::{Counter, Meter};
 use crate::record::{FieldTable, Shape};
@@ -36,13 +36,13 @@ struct Builder<'a> {
     points: Vec<(String, Point)>,
 }
 
-pub(super) fn build(name: &str, root: &Node, loader: &Loader) -> Result<Plan, Mistakes> {
+pub(super) fn build(name: &str, root: &Node, loader: &Loader, meter: Meter) -> Result<Plan, Mistakes> {
     let scope = Scope {
         fields: FieldTable::default(),
         mistakes: Mistakes::new(name),
         variables: &loader.variables,
         csv: CsvOptions::default(),
-        meter: Meter::default(),
+        meter,
         users: Vec::new(),
         broken: Vec::new(),
         endless: false,
@@ -128,9 +128,13 @@ impl<'a> Builder<'a> {
         };
         Some(Plan {
             name: name.into(),
-            job: hash(&["input", "output"]),
-            fingerprint: hash(&["fields", "csv", "validation", "input", "filter", "output", "upload", "user"]),
-            intake: hash(&["csv", "input"]),
+            digests: Digests {
+                job: hash(&["input", "output"]),
+                result: hash(&["fields", "csv", "validation", "input", "filter", "output", "upload", "user"]),
+                intake: hash(&["csv", "input"]),
+                upload: hash(&["upload"]),
+                metrics: hash(&["metrics"]),
+            },
             binder: Binder::new(self.scope.fields.clone(), self.scope.csv.clone(), format, settings.max_record),
             settings,
             input: input
@@ -140,11 +144,14 @@ impl<'a> Builder<'a> {
             metrics: metrics.and_then(|part| {
                 part.map(|built| if let Built::Metrics(metrics) = built { Some(metrics) } else { None })
             }),
-            stages: std::mem::take(&mut self.stages),
-            roots: std::mem::take(&mut self.roots),
-            reject_roots: std::mem::take(&mut self.reject_roots),
-            reject_fields,
-            invalid,
+            graph: Graph {
+                stages: std::mem::take(&mut self.stages),
+                roots: std::mem::take(&mut self.roots),
+                reject_roots: std::mem::take(&mut self.reject_roots),
+                reject_fields: reject_fields.into(),
+                invalid,
+                prepared: false,
+            },
             meter: self.scope.meter.clone(),
         })
     }

@@ -13,6 +13,7 @@ pub(crate) use sections::schema;
 
 use crate::config::{self, Mistakes, Node, Variables};
 use crate::engine::{self, Plan};
+use crate::metrics::Meter;
 use crate::{Registry, RunOptions, Summary};
 
 /// Loads topologies with a registry's components.
@@ -95,7 +96,7 @@ impl Topology {
 
     /// Whether an output writes to stdout.
     pub fn uses_stdout(&self) -> bool {
-        self.checked.iter().flat_map(|plan| &plan.stages).any(|stage| stage.wishes.stdout)
+        self.checked.iter().flat_map(|plan| &plan.graph.stages).any(|stage| stage.wishes.stdout)
     }
 
     /// The config of the `[[user]]` section with this name, if there is one.
@@ -112,8 +113,8 @@ impl Topology {
     }
 
     /// Runs it to its end, or until [`RunOptions::control`] stops it.
-    pub fn run(mut self, options: &RunOptions) -> Summary {
-        engine::run(&mut || self.take_plan(), options)
+    pub fn run(self, options: &RunOptions) -> Summary {
+        engine::run(self, options)
     }
 
     pub(crate) fn take_plan(&mut self) -> Result<Plan, Mistakes> {
@@ -121,6 +122,11 @@ impl Topology {
     }
 
     fn plan(&self) -> Result<Plan, Mistakes> {
-        builder::build(&self.name, &self.root, &self.loader)
+        self.plan_with(Meter::default())
+    }
+
+    /// A plan whose components go on with a running topology's series.
+    pub(crate) fn plan_with(&self, meter: Meter) -> Result<Plan, Mistakes> {
+        builder::build(&self.name, &self.root, &self.loader, meter)
     }
 }
