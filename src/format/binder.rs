@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use parking_lot::Mutex;
 
 use super::csv::sniff::{Expected, sniff};
-use super::{CsvOptions, Format};
+use super::{CsvOptions, Format, Keys, json};
 use crate::config::suggest;
 use crate::record::{FieldTable, Layout, Syntax, normalize};
 use crate::{Column, Result};
@@ -65,15 +65,23 @@ impl Binder {
                 );
                 Syntax::Csv(self.csv.dialect(self.csv.separator.unwrap_or(b',')))
             }
+            Format::Jsonl => Syntax::Json { table: false },
             Format::Lines => Syntax::Plain,
         };
         Ok(Header { syntax, ..Header::default() })
     }
 
     pub fn sniff(&self, name: &str, head: &[u8], live: bool) -> Result<Header> {
-        if self.format_of(name) != Format::Csv {
-            return self.no_header(name);
+        match self.format_of(name) {
+            Format::Csv => {}
+            Format::Jsonl => return Ok(Header { titles: json::sniff(head)?, ..self.no_header(name)? }),
+            Format::Lines => return self.no_header(name),
         }
+        let first_line = head.trim_ascii_start().split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+        ensure!(
+            self.format.is_some() || self.fields.declared.is_some() || json::first_keys(first_line).is_none(),
+            "it is JSON lines, not CSV; set format = \"jsonl\" under [input]"
+        );
         let needed: Vec<&str> =
             self.fields.named.iter().filter(|named| named.needed_by.is_some()).map(|named| &*named.name).collect();
         let expected = match (&self.fields.declared, self.titles.get()) {
@@ -91,7 +99,22 @@ impl Binder {
         {
             return Ok(layout.clone());
         }
-        let columns = match (&self.fields.declared, &header.titles) {
+        let layout = Arc::new(match header.syntax {
+            Syntax::Json { table } => self.by_key(header, table)?,
+            _ => {
+                let width = header.titles.as_ref().map(|titles| titles.len() as u32);
+                self.attach(
+                    Layout { syntax: header.syntax, columns: self.columns(header)?, width, ..Layout::default() },
+                    header,
+                )?
+            }
+        });
+        *last = Some((header.clone(), layout.clone()));
+        Ok(layout)
+    }
+
+    fn columns(&self, header: &Header) -> Result<Vec<Column>> {
+        Ok(match (&self.fields.declared, &header.titles) {
             (Some(names), _) if header.syntax == Syntax::Plain => {
                 let line = names.iter().position(|name| name == "line").unwrap_or(0);
                 names.iter().enumerate().map(|(index, name)| column(name, (index == line).then_some(0))).collect()
@@ -100,12 +123,43 @@ impl Binder {
             (Some(names), Some(titles)) => by_declared_name(names, titles),
             (None, Some(titles)) => by_first_header(self.titles.get_or_init(|| titles.clone()), titles)?,
             (None, None) => bail!("it has no header to take the fields from; declare them in [fields]"),
-        };
-        let width = header.titles.as_ref().map(|titles| titles.len() as u32);
-        let layout =
-            Arc::new(self.attach(Layout { syntax: header.syntax, columns, width, ..Layout::default() }, header)?);
-        *last = Some((header.clone(), layout.clone()));
+        })
+    }
+
+    /// Binds JSON, whose titles are the keys of the source's first record. Any other record may have
+    /// other keys, unless they are the rows of a `table`.
+    fn by_key(&self, header: &Header, table: bool) -> Result<Layout> {
+        let own = header.titles.as_deref().unwrap_or_default();
+        if table {
+            self.attach(Layout { columns: self.columns(header)?, ..Layout::default() }, header)?;
+        } else if self.fields.declared.is_none() && !own.is_empty() && self.titles.set(own.into()).is_ok() {
+            self.warn_of_absent(own);
+        }
+        let names = self.fields.declared.as_ref().or(self.titles.get()).map_or(&[][..], Vec::as_slice);
+        let (places, taken) = pair(names, own);
+        let carried =
+            own.iter().zip(taken).filter(|(_, taken)| !taken && self.fields.declared.is_some()).map(|(key, _)| key);
+        let columns =
+            names.iter().chain(carried).enumerate().map(|(at, title)| column(title, Some(at))).collect::<Vec<_>>();
+        let width = header.titles.as_ref().map(|_| columns.len() as u32);
+        let mut layout =
+            self.attach(Layout { syntax: header.syntax, columns, width, ..Layout::default() }, &Header::default())?;
+        let spellings = places.into_iter().zip(0..).filter_map(|(place, at)| Some((&*own[place?], at)));
+        Keys::bind(&mut layout, &self.fields, spellings);
         Ok(layout)
+    }
+
+    /// A misspelt key cannot be told from an optional one, and would read as empty without a word.
+    fn warn_of_absent(&self, keys: &[String]) {
+        let names: Vec<String> = keys.iter().map(|key| normalize(key)).collect();
+        for named in self.fields.named.iter().filter(|named| !names.contains(&normalize(&named.name))) {
+            if let Some(place) = &named.needed_by {
+                tracing::warn!(
+                    "{place}: the first record has no key {:?}; it reads as empty wherever it is missing",
+                    named.name
+                );
+            }
+        }
     }
 
     /// The layout of records that a filter makes from nothing.

@@ -3,6 +3,7 @@
 mod binder;
 mod chunker;
 mod csv;
+mod json;
 mod lines;
 mod table;
 mod unpack;
@@ -15,9 +16,11 @@ pub(crate) use self::csv::Dialect;
 pub use self::csv::{CsvEncoder, CsvOptions};
 pub(crate) use binder::{Binder, Header};
 pub(crate) use chunker::{Chunker, Cut};
+pub use json::JsonEncoder;
+pub(crate) use json::Keys;
 pub use table::Table;
 pub use unpack::decompress;
-pub use values::Values;
+pub use values::{Values, distinct_titles};
 
 use crate::Reason;
 use crate::config::Size;
@@ -29,13 +32,17 @@ use crate::record::{Batch, Row, Syntax};
 pub(crate) enum Format {
     /// Separated values.
     Csv,
+    /// A JSON object on each line.
+    Jsonl,
     /// Each line is the field `line`.
     Lines,
 }
 
 impl Format {
-    fn of_name(_name: &str) -> Format {
-        Format::Csv
+    fn of_name(name: &str) -> Format {
+        let name = strip_any(name, &COMPRESSED);
+        let ends_in = |extensions| strip_any(name, extensions) != name;
+        if ends_in(&[".jsonl", ".ndjson", ".json"]) { Format::Jsonl } else { Format::Csv }
     }
 }
 
@@ -69,6 +76,7 @@ pub(crate) struct Framer {
     /// The rows that are not records, with the reason.
     pub faults: Vec<(Row, Reason)>,
     csv: csv::Scratch,
+    json: json::Scanner,
 }
 
 /// How far a chunk was framed.
@@ -91,6 +99,7 @@ impl Framer {
         self.faults.clear();
         match batch.layout.syntax {
             Syntax::Csv(dialect) => csv::frame(self, batch, length, closed, dialect),
+            Syntax::Json { .. } => json::frame(self, batch, length),
             Syntax::Plain => lines::frame(self, batch, length),
         }
     }

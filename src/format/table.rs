@@ -12,10 +12,10 @@ use crate::{Body, RecordRef, Result};
 
 const MAX_RECORD: usize = 16 << 20;
 
-/// A file with a header, held in memory. It is read as a topology's sources are.
+/// A file with a header, or of JSON lines, held in memory. It is read as a topology's sources are.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    /// The header's cells, as written.
+    /// The header's cells as written, or every key that a record has.
     pub titles: Vec<String>,
     /// A value for each title.
     pub rows: Vec<Vec<Vec<u8>>>,
@@ -54,18 +54,33 @@ impl Table {
             }
             for row in 0..batch.rows.len() as u32 {
                 let mut cells = Vec::with_capacity(table.titles.len());
-                let Ok(()) = values.each::<Infallible>(RecordRef { batch: &batch, view: &view, row }, |_, value| {
+                let record = RecordRef { batch: &batch, view: &view, row };
+                let Ok(()) = values.each::<Infallible>(record, |_, value| {
                     cells.push(value.to_vec());
                     Ok(())
                 });
-                table.rows.push(cells);
+                table.push(cells, values.stray_keys(record));
             }
             if cut.last {
+                table.rows.iter_mut().for_each(|row| row.resize(table.titles.len(), Vec::new()));
                 return Ok(table);
             }
             batch.chunk.drain(..framed.bytes);
             batch.first_line += u64::from(framed.lines);
         }
+    }
+
+    /// Adds a row whose last cells belong to `keys`, each of which gets a column when it first shows.
+    fn push(&mut self, mut cells: Vec<Vec<u8>>, keys: Vec<String>) {
+        for (value, key) in cells.split_off(cells.len() - keys.len()).into_iter().zip(keys) {
+            let at = self.titles.iter().position(|title| *title == key).unwrap_or_else(|| {
+                self.titles.push(key);
+                self.titles.len() - 1
+            });
+            cells.resize(cells.len().max(at + 1), Vec::new());
+            cells[at] = value;
+        }
+        self.rows.push(cells);
     }
 
     /// The index of the column with this title or field name.

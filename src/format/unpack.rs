@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Cursor, Read};
 
 use encoding_rs::Encoding;
 
-use super::{COMPRESSED, strip_any};
+use super::{COMPRESSED, Format, json, strip_any};
 
 pub(super) type Reader = Box<dyn Read + Send>;
 
@@ -109,6 +109,10 @@ pub(super) fn check_text(name: &str, head: &[u8], compressed: bool) -> Result<()
         return Err(format!("it is {what}, not text; {remedy}"));
     }
     let head = &head[..head.len().min(512)];
+    // An array on one line can be longer than any head that is sniffed.
+    if Format::of_name(name) == Format::Jsonl && !head.contains(&b'\n') {
+        json::check_not_array(head).map_err(|error| error.to_string())?;
+    }
     let named_compressed = !compressed && strip_any(name, &COMPRESSED) != name;
     let binary = head.iter().any(|byte| matches!(byte, 0 | 2..=8 | 14..=25)) || head == &GZIP[..1];
     if named_compressed && binary || matches!(head, [0x1f, _, 8, ..] | [_, 0x8b, 8, ..]) {

@@ -1,12 +1,18 @@
 //! How one source's columns map to the topology's fields.
 
+use std::sync::OnceLock;
+
 use super::{Field, FieldTable, Shape};
-use crate::format::Dialect;
+use crate::format::{Dialect, Keys};
 
 /// What a record's raw text is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Syntax {
     Csv(Dialect),
+    /// A JSON object. The rows of a table come as those too, and then all have the same keys.
+    Json {
+        table: bool,
+    },
     /// A bare value, or nothing: every column is held by a field.
     #[default]
     Plain,
@@ -41,6 +47,8 @@ pub(crate) struct Layout {
     pub reads: Vec<(Field, u32)>,
     /// Pairs of spellings (`Top Ten`, `top_ten`) of one column: an edit of the first reaches the second.
     pub aliases: Vec<(Field, Field)>,
+    /// For JSON, which is read by key and not by position.
+    pub keys: Keys,
 }
 
 /// A layout as one stage sees it, after the filters before it.
@@ -55,6 +63,8 @@ pub(crate) struct View {
     pub carried: Option<u32>,
     /// The source positions that a filter may have written, ascending.
     pub edited: Vec<(u32, Field)>,
+    /// The columns as JSON keys, once an encoder has needed them.
+    pub json_keys: OnceLock<Vec<Vec<u8>>>,
 }
 
 impl View {
@@ -74,6 +84,7 @@ impl View {
             in_place: shape.source && ordered && layout.width.is_none_or(|width| width as usize == own),
             carried: headerless.then_some(own as u32),
             edited: columns.iter().filter_map(|column| column.at.zip(column.field)).collect(),
+            json_keys: OnceLock::new(),
             columns,
         }
     }
