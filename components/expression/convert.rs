@@ -42,7 +42,9 @@ fn not_a_number(text: &[u8], mark: u8) -> Refusal {
         b',' if text.contains(&b'.') => {
             "not a number under [csv] decimal = \",\"; remove thousands separators with replace(x, '.', '')"
         }
-        _ => "not a number; clean it with replace or regexp_extract, or make it NULL with try_cast(x AS decimal)",
+        _ => {
+            "not a number; say what it is (x::text, x::timestamp), clean it with replace, or use try_cast(x AS decimal)"
+        }
     }
 }
 

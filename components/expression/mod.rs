@@ -1,4 +1,21 @@
 //! SQL expressions.
+//!
+//! [`syntax`] turns text into a [`Term`](syntax::Term). [`compile`] gives each term a [`Type`],
+//! resolves its names and spells out every conversion. The resulting [`Expression`] owns the buffers
+//! that its values borrow, so evaluating it allocates nothing.
 
+mod compile;
 pub mod convert;
-mod decimal;
+pub mod decimal;
+mod evaluate;
+mod function;
+pub mod list;
+mod lower;
+mod problem;
+pub mod syntax;
+mod value;
+
+pub use compile::{AGGREGATES, Scope, compile, compile_as};
+pub use evaluate::{Expression, Row};
+pub use problem::{Problem, reported};
+pub use value::{Type, Value};

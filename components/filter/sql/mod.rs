@@ -1,5 +1,15 @@
 //! The filters that take SQL expressions.
 
+mod aggregate;
+mod explode;
+mod set;
+mod r#where;
+
 use processor::Registry;
 
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    registry.merge_filter::<aggregate::Aggregate>();
+    registry.filter::<explode::Explode>();
+    registry.filter::<set::Set>();
+    registry.filter::<r#where::Where>();
+}

@@ -1,0 +1,205 @@
+//! Compiled expressions, and their value for one record.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use processor::{Field, Reason, RecordRef};
+use smallvec::SmallVec;
+
+use super::convert::Refusal;
+use super::function::Kernel;
+use super::value::Target;
+use super::{Type, Value};
+
+/// What an expression's names are read from.
+pub enum Row<'a> {
+    Record(RecordRef<'a>),
+    /// The keys and results of a group, for [`Expression::slot`].
+    Slots(&'a [Value<'a>]),
+}
+
+/// A compiled expression. The default is NULL, and stands in for one with a mistake.
+#[derive(Clone, Default)]
+pub struct Expression {
+    pub(super) node: Node,
+    pub(super) kind: Type,
+    /// The field or function that a reject names. Constants may be secrets, so it never holds one.
+    pub(super) label: Arc<str>,
+}
+
+#[derive(Clone, Default)]
+pub(super) enum Node {
+    #[default]
+    Null,
+    Constant(Value<'static>),
+    Text(Box<[u8]>),
+    /// A field, read as the expression's type, with this decimal mark.
+    Field(Field, u8),
+    Slot(usize),
+    Operation(Box<Operation>),
+}
+
+#[derive(Clone)]
+pub(super) struct Operation {
+    pub operator: Operator,
+    pub args: Vec<Expression>,
+    /// Holds the result, if that is new text.
+    pub buffer: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub(super) enum Operator {
+    /// A function. A strict one is NULL if any argument is.
+    Call {
+        kernel: Box<dyn Kernel>,
+        strict: bool,
+    },
+    Cast {
+        target: Target,
+        lenient: bool,
+        mark: u8,
+    },
+    /// The result for less, equal and greater.
+    Compare([bool; 3]),
+    /// `AND`, which the first false settles, or `OR`, which the first true does.
+    Until(bool),
+    /// Pairs of test and result, then perhaps a default. A subject comes before them all.
+    Case {
+        subject: bool,
+    },
+    Coalesce,
+    /// `IN` over constants, sorted, and whether NULL was among them.
+    Among(Arc<[Constant]>, bool),
+}
+
+/// A value that owns its text.
+pub(super) enum Constant {
+    Plain(Value<'static>),
+    Text(Box<[u8]>),
+}
+
+impl Constant {
+    pub fn value(&self) -> Value<'_> {
+        match self {
+            Constant::Plain(value) => *value,
+            Constant::Text(text) => Value::Text(text),
+        }
+    }
+}
+
+impl Expression {
+    /// Reads one of [`Row::Slots`].
+    pub fn slot(index: usize, kind: Type, label: &str) -> Expression {
+        Expression { node: Node::Slot(index), kind, label: label.into() }
+    }
+
+    pub fn kind(&self) -> Type {
+        self.kind
+    }
+
+    /// The field or function to name in a reject.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// The value, if no record can change it.
+    pub fn constant(&self) -> Option<Value<'_>> {
+        match &self.node {
+            Node::Null => Some(Value::Null),
+            Node::Constant(value) => Some(*value),
+            Node::Text(text) => Some(Value::Text(text)),
+            _ => None,
+        }
+    }
+
+    /// The field, if the expression only reads one as it is.
+    pub fn field(&self) -> Option<Field> {
+        match self.node {
+            Node::Field(field, _) if self.kind.is_text() => Some(field),
+            _ => None,
+        }
+    }
+
+    /// The value for one row, or why the row is a reject.
+    #[inline(always)]
+    pub fn evaluate<'a>(&'a mut self, row: &Row<'a>) -> Result<Value<'a>, Reason> {
+        match (&mut self.node, row) {
+            (Node::Field(field, mark), Row::Record(record)) => {
+                Value::read(record.get(*field), self.kind, *mark).map_err(|why| reason(&self.label, why))
+            }
+            (Node::Operation(operation), _) => operation.evaluate(row, &self.label),
+            (Node::Constant(value), _) => Ok(*value),
+            (Node::Text(text), _) => Ok(Value::Text(text)),
+            (Node::Slot(index), Row::Slots(values)) => Ok(values[*index]),
+            (Node::Null | Node::Field(..) | Node::Slot(_), _) => Ok(Value::Null),
+        }
+    }
+}
+
+#[cold]
+fn reason(label: &str, why: Refusal) -> Reason {
+    if label.is_empty() { why.into() } else { format!("{label}: {why}").into() }
+}
+
+impl Operation {
+    fn evaluate<'a>(&'a mut self, row: &Row<'a>, label: &str) -> Result<Value<'a>, Reason> {
+        let Operation { operator, args, buffer } = self;
+        buffer.clear();
+        match (operator, &mut args[..]) {
+            (Operator::Compare(answers), [left, right]) => {
+                let ordering = left.evaluate(row)?.compare(&right.evaluate(row)?);
+                Ok(ordering.map_or(Value::Null, |ordering| Value::Bool(answers[(ordering as i8 + 1) as usize])))
+            }
+            (Operator::Call { kernel, strict }, args) => {
+                let mut values = SmallVec::<[Value; 12]>::new();
+                for arg in args {
+                    match arg.evaluate(row)? {
+                        Value::Null if *strict => return Ok(Value::Null),
+                        value => values.push(value),
+                    }
+                }
+                kernel.call(&values, buffer).map_err(|why| reason(label, why))
+            }
+            (Operator::Cast { target, lenient, mark }, [operand]) => {
+                match operand.evaluate(row)?.cast(*target, *mark, buffer) {
+                    Err(_) if *lenient => Ok(Value::Null),
+                    result => result.map_err(|why| reason(label, why)),
+                }
+            }
+            (Operator::Until(settling), args) => {
+                let mut result = Value::Bool(!*settling);
+                for arg in args {
+                    match arg.evaluate(row)? {
+                        Value::Bool(truth) if truth == *settling => return Ok(Value::Bool(truth)),
+                        Value::Null => result = Value::Null,
+                        _ => {}
+                    }
+                }
+                Ok(result)
+            }
+            (Operator::Case { subject: true }, [subject, arms @ ..]) => choose(subject.evaluate(row)?, arms, row),
+            (Operator::Case { .. }, arms) => choose(Value::Bool(true), arms, row),
+            (Operator::Coalesce, args) => {
+                let mut values = args.iter_mut().map(|arg| arg.evaluate(row));
+                values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
+            }
+            (Operator::Among(sorted, with_null), [needle]) => {
+                let needle = needle.evaluate(row)?;
+                let found = sorted.binary_search_by(|item| item.value().compare(&needle).unwrap_or(Ordering::Less));
+                let unknown = found.is_err() && (*with_null || needle.is_null());
+                Ok(if unknown { Value::Null } else { Value::Bool(found.is_ok()) })
+            }
+            _ => unreachable!("the compiler counted the arguments"),
+        }
+    }
+}
+
+fn choose<'a>(subject: Value, arms: &'a mut [Expression], row: &Row<'a>) -> Result<Value<'a>, Reason> {
+    let (pairs, default) = arms.as_chunks_mut();
+    for [test, result] in pairs {
+        if test.evaluate(row)?.compare(&subject) == Some(Ordering::Equal) {
+            return result.evaluate(row);
+        }
+    }
+    default.first_mut().map_or(Ok(Value::Null), |default| default.evaluate(row))
+}

@@ -1,0 +1,174 @@
+//! Writes values so that their bytes sort as they do, and equal values have equal bytes.
+//!
+//! Groups, ranks and `OrderBy` are then all compared by `memcmp`, in memory and on disk.
+
+use crate::components::expression::decimal::{Decimal, MAX_SCALE};
+use crate::components::expression::syntax::Direction;
+use crate::components::expression::{Type, Value};
+
+const NULL_FIRST: u8 = 0;
+const PRESENT: u8 = 1;
+const NULL_LAST: u8 = 2;
+const SIGN: u64 = 1 << 63;
+
+/// Appends a value in ascending order, with NULL last.
+#[inline(always)]
+pub fn write(value: &Value, out: &mut Vec<u8>) {
+    match *value {
+        Value::Text(text) if text.iter().all(|&byte| byte != 0) => {
+            out.reserve(text.len() + 3);
+            out.push(PRESENT);
+            out.extend_from_slice(text);
+            out.extend_from_slice(&[0, 0]);
+        }
+        _ => write_any(value, out),
+    }
+}
+
+fn write_any(value: &Value, out: &mut Vec<u8>) {
+    out.push(if value.is_null() { NULL_LAST } else { PRESENT });
+    match *value {
+        Value::Null => {}
+        Value::Text(text) => {
+            for &byte in text {
+                out.push(byte);
+                out.extend((byte == 0).then_some(1));
+            }
+            out.extend_from_slice(&[0, 0]);
+        }
+        Value::Number(number) => {
+            let (whole, fraction) = number.split();
+            write_integer(whole, out);
+            write_integer(fraction, out);
+        }
+        Value::Float(float) => out.extend_from_slice(&time(flip(float.to_bits() as i64))),
+        Value::Bool(truth) => out.push(truth.into()),
+        Value::Date(days) => write_integer(days.into(), out),
+        Value::Timestamp(micros) => out.extend_from_slice(&time(micros)),
+        Value::Interval(..) | Value::List(_) => unreachable!("the compiler lets neither be ordered"),
+    }
+}
+
+/// Appends a value in either order.
+pub fn write_directed(value: &Value, direction: Direction, out: &mut Vec<u8>) {
+    let start = out.len();
+    write(value, out);
+    if value.is_null() && direction.nulls_first {
+        out[start] = NULL_FIRST;
+    } else if direction.descending {
+        out[start + 1..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
+}
+
+/// Takes a value that [`write`] wrote off the front of `key`. Text goes to `buffer`.
+pub fn read<'a>(kind: Type, key: &mut &[u8], buffer: &'a mut Vec<u8>) -> Value<'a> {
+    if take(key, 1) != [PRESENT] {
+        return Value::Null;
+    }
+    match kind {
+        Type::Number => {
+            let (whole, fraction) = (read_integer(key), read_integer(key));
+            let number = Decimal::join(whole, fraction, if fraction == 0 { 0 } else { MAX_SCALE });
+            Value::Number(number.expect("it was a decimal").trimmed())
+        }
+        Type::Float => Value::Float(f64::from_bits(flip(read_time(take(key, 8))) as u64)),
+        Type::Bool => Value::Bool(take(key, 1) == [1]),
+        Type::Date => Value::Date(read_integer(key) as i32),
+        Type::Timestamp => Value::Timestamp(read_time(take(key, 8))),
+        _ => {
+            buffer.clear();
+            loop {
+                buffer.extend_from_slice(take(key, key.iter().take_while(|&&byte| byte != 0).count()));
+                if take(key, 2) == [0, 0] {
+                    return Value::Text(buffer);
+                }
+                buffer.push(0);
+            }
+        }
+    }
+}
+
+/// A time as eight ordered bytes.
+#[inline]
+pub fn time(micros: i64) -> [u8; 8] {
+    (micros as u64 ^ SIGN).to_be_bytes()
+}
+
+/// The time that `key` starts with.
+#[inline]
+pub fn read_time(key: &[u8]) -> i64 {
+    (u64::from_be_bytes(*key.first_chunk().expect("the key starts with a time")) ^ SIGN) as i64
+}
+
+/// Makes a float's bits sort as an integer. It is its own inverse.
+pub fn flip(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+/// Appends the sign and length in one byte, then the significant bytes.
+pub fn write_integer(integer: i128, out: &mut Vec<u8>) {
+    let length = 16 - (if integer < 0 { integer.leading_ones() } else { integer.leading_zeros() } / 8) as u8;
+    out.push(if integer < 0 { 0x7F - length } else { 0x80 + length });
+    out.extend_from_slice(&integer.to_be_bytes()[usize::from(16 - length)..]);
+}
+
+fn read_integer(key: &mut &[u8]) -> i128 {
+    let head = take(key, 1)[0];
+    let (sign, length) = if head < 0x80 { (-1, 0x7F - head) } else { (0, head - 0x80) };
+    take(key, length.into()).iter().fold(sign, |integer, &byte| integer << 8 | i128::from(byte))
+}
+
+fn take<'a>(key: &mut &'a [u8], length: usize) -> &'a [u8] {
+    key.split_off(..length).expect("the key holds a value of this type")
+}
+
+/// Appends a payload that rides behind a key and takes no part in its order, unless keys are equal.
+pub fn attach<T>(key: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    let start = key.len() as u32;
+    let result = write(key);
+    key.extend_from_slice(&start.to_le_bytes());
+    result
+}
+
+/// What [`attach`] appended.
+pub fn attached(key: &[u8]) -> &[u8] {
+    let (rest, start) = key.split_last_chunk().expect("the key has a payload");
+    &rest[u32::from_le_bytes(*start) as usize..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::components::expression::decimal::power;
+
+    #[test]
+    fn bytes_sort_as_values_do_and_read_back() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let texts: Vec<Vec<u8>> =
+            (0..99).map(|n| (0..n % 4).map(|_| [0, 1, 255][random.usize(..3)]).collect()).collect();
+        for kind in [Type::Text, Type::Number, Type::Float, Type::Date, Type::Timestamp] {
+            for _ in 0..2000 {
+                let [left, right] = [(); 2].map(|()| {
+                    let limit = power(random.u8(1..=38));
+                    let number = Decimal::new(random.i128(1 - limit..limit), random.u8(..=MAX_SCALE)).unwrap();
+                    match kind {
+                        Type::Text => Value::Text(&texts[random.usize(..99)]),
+                        Type::Number => Value::Number(number.trimmed()),
+                        Type::Float => Value::Float(number.to_float()),
+                        Type::Date => Value::Date(random.i32(-70_000..70_000)),
+                        _ => Value::Timestamp(random.i64(..)),
+                    }
+                });
+                let bytes = |value, descending| {
+                    let mut out = Vec::new();
+                    write_directed(value, Direction { descending, nulls_first: false }, &mut out);
+                    out
+                };
+                assert_eq!(Some(bytes(&left, false).cmp(&bytes(&right, false))), left.compare(&right));
+                assert_eq!(Some(bytes(&left, true).cmp(&bytes(&right, true))), right.compare(&left));
+                assert!(bytes(&left, true) < bytes(&Value::Null, true));
+                assert_eq!(read(kind, &mut &bytes(&left, false)[..], &mut Vec::new()), left);
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A set of byte strings that numbers them, in three allocations however many they are.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "(Vec<u8>, Vec<usize>)")]
+pub struct KeySet {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    /// Each key's hash and number. With the hash at hand, growing never reads a key again.
+    #[serde(skip)]
+    index: HashTable<(u32, u32)>,
+    #[serde(skip)]
+    hasher: RandomState,
+}
+
+impl From<(Vec<u8>, Vec<usize>)> for KeySet {
+    fn from((bytes, ends): (Vec<u8>, Vec<usize>)) -> KeySet {
+        let mut set = KeySet::default();
+        set.extend(&KeySet { bytes, ends, ..KeySet::default() });
+        set
+    }
+}
+
+/// The table takes its position from the low bits and its tag from the high ones.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl KeySet {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Its memory, with what [`KeySet::sorted`] will need.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+            + self.len() * (size_of::<usize>() + size_of::<(u64, u64, u32)>())
+            + self.index.allocation_size()
+    }
+
+    #[inline]
+    pub fn get(&self, number: usize) -> &[u8] {
+        &self.bytes[number.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[number]]
+    }
+
+    /// The key's number, which is the former [`KeySet::len`] if it is new.
+    #[inline(always)]
+    pub fn insert(&mut self, key: &[u8]) -> usize {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        let hash = hasher.finish() as u32;
+        match self.index.find(spread(hash), |&(own, number)| own == hash && self.get(number as usize) == key) {
+            Some(&(_, number)) => number as usize,
+            None => self.add(key, hash),
+        }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, key: &[u8], hash: u32) -> usize {
+        let number = u32::try_from(self.len()).expect("a table spills before it has four billion keys");
+        self.index.insert_unique(spread(hash), (hash, number), |&(hash, _)| spread(hash));
+        self.bytes.extend_from_slice(key);
+        self.ends.push(self.bytes.len());
+        number as usize
+    }
+
+    pub fn extend(&mut self, other: &KeySet) {
+        for number in 0..other.len() {
+            self.insert(other.get(number));
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+        self.index.clear();
+    }
+
+    /// The numbers, in the order of their keys.
+    pub fn sorted(&self) -> impl Iterator<Item = usize> + use<> {
+        // Most comparisons end within the first bytes, which spares them a cache miss.
+        let prefixed = (0..self.len()).map(|number| {
+            let (key, mut prefix) = (self.get(number), [0; 16]);
+            prefix[..key.len().min(16)].copy_from_slice(&key[..key.len().min(16)]);
+            let prefix = u128::from_be_bytes(prefix);
+            ((prefix >> 64) as u64, prefix as u64, number as u32)
+        });
+        let mut order: Vec<(u64, u64, u32)> = prefixed.collect();
+        order.sort_unstable_by(|left, right| {
+            let whole = || self.get(left.2 as usize).cmp(self.get(right.2 as usize));
+            (left.0, left.1).cmp(&(right.0, right.1)).then_with(whole)
+        });
+        order.into_iter().map(|(.., number)| number as usize)
+    }
+}

@@ -1,0 +1,167 @@
+//! The aggregate functions: how each takes in a record, and what it gives in the end.
+
+use std::cmp::Ordering;
+
+use super::key;
+use super::state::{State, keep_extreme};
+use super::sum::Sum;
+use crate::components::expression::convert::Refusal;
+use crate::components::expression::decimal::Decimal;
+use crate::components::expression::syntax::Direction;
+use crate::components::expression::{Type, Value};
+
+/// One call of an aggregate function. Its inputs are indexes into the values computed for a record.
+#[derive(Clone)]
+pub struct Measure {
+    pub function: Function,
+    /// Records in which this is NULL are skipped. Only `count(*)` has none.
+    pub input: Option<usize>,
+    /// The type of its result.
+    pub kind: Type,
+}
+
+#[derive(Clone)]
+pub enum Function {
+    Count,
+    Sum,
+    /// `min` of exact numbers.
+    Least,
+    /// `max` of exact numbers.
+    Greatest,
+    /// The input of the first record in some order, skipping those in which `needed` is NULL.
+    First {
+        order: Order,
+        needed: Option<usize>,
+    },
+    CountDistinct,
+    Join {
+        order: Order,
+        separator: Vec<u8>,
+    },
+    Estimate,
+    Quantile(f64),
+}
+
+/// An order of records.
+#[derive(Clone)]
+pub struct Order {
+    pub keys: Vec<(usize, Direction)>,
+    /// Whether the place in the input settles ties. Without it, records that tie count as one.
+    pub by_position: bool,
+}
+
+/// One record, as the functions see it.
+pub struct Sample<'a> {
+    pub inputs: &'a [Value<'a>],
+    /// Its place in the input, as ordered bytes.
+    pub position: &'a [u8],
+    pub scratch: &'a mut Vec<u8>,
+}
+
+impl Sample<'_> {
+    /// The record's rank, with a value attached.
+    fn ranked(&mut self, order: &Order, value: &Value) -> &[u8] {
+        self.scratch.clear();
+        for &(input, direction) in &order.keys {
+            key::write_directed(&self.inputs[input], direction, self.scratch);
+        }
+        self.scratch.extend_from_slice(if order.by_position { self.position } else { &[] });
+        key::attach(self.scratch, |out| value.write(b'.', out));
+        self.scratch
+    }
+
+    fn identity(&mut self, value: &Value) -> &[u8] {
+        self.scratch.clear();
+        key::write(value, self.scratch);
+        self.scratch
+    }
+}
+
+impl Measure {
+    /// Whether it reads [`Sample::position`].
+    pub fn needs_position(&self) -> bool {
+        matches!(&self.function, Function::First { order, .. } | Function::Join { order, .. } if order.by_position)
+    }
+
+    /// Takes in a record. Returns by how much the state's memory grew.
+    #[inline(always)]
+    pub fn add(&self, state: &mut State, sample: &mut Sample) -> usize {
+        let inputs = sample.inputs;
+        match (&mut *state, self.input.map_or(&Value::Bool(true), |input| &inputs[input])) {
+            (_, Value::Null) => {}
+            (State::Count(count), _) => *count += 1,
+            (State::Sum(sum), Value::Number(term)) => sum.add(*term),
+            (State::Least(best), Value::Number(other)) => keep_extreme(best, *other, Ordering::Less),
+            (State::Greatest(best), Value::Number(other)) => keep_extreme(best, *other, Ordering::Greater),
+            (_, value) => return self.add_slowly(state, value, sample),
+        }
+        0
+    }
+
+    /// A group's first value, and the functions whose state is on the heap.
+    #[inline(never)]
+    fn add_slowly(&self, state: &mut State, value: &Value, sample: &mut Sample) -> usize {
+        let before = state.size();
+        if let State::Empty = state {
+            *state = match (&self.function, *value) {
+                (Function::Count, _) => State::Count(1),
+                (Function::Sum, Value::Number(first)) => State::Sum(Sum::new(first)),
+                (Function::Sum, _) => State::FloatSum(Default::default()),
+                (Function::Least, _) => State::Least(value.number()),
+                (Function::Greatest, _) => State::Greatest(value.number()),
+                (Function::First { .. }, _) => State::Empty,
+                (Function::CountDistinct | Function::Join { .. }, _) => State::Set(Box::default()),
+                (Function::Estimate, _) => State::Hashes(Default::default()),
+                (Function::Quantile(_), _) => State::Histogram(Default::default()),
+            };
+        }
+        match (&self.function, &mut *state) {
+            (Function::First { needed: Some(input), .. }, _) if sample.inputs[*input].is_null() => {}
+            (Function::First { order, .. }, State::First(best)) => {
+                let ranked = sample.ranked(order, value);
+                if ranked < &best[..] {
+                    ranked.clone_into(best);
+                }
+            }
+            (Function::First { order, .. }, _) => *state = State::First(sample.ranked(order, value).into()),
+            (Function::Join { order, .. }, State::Set(set)) => drop(set.insert(sample.ranked(order, value))),
+            (_, State::Set(set)) => drop(set.insert(sample.identity(value))),
+            (_, State::FloatSum(sum)) => sum.add(value.float()),
+            (_, State::Hashes(hashes)) => hashes.add(sample.identity(value)),
+            (_, State::Histogram(histogram)) => match value {
+                Value::Number(number) => histogram.add(number.to_float(), 1),
+                _ => histogram.add(value.float(), 1),
+            },
+            _ => {}
+        }
+        state.size().saturating_sub(before)
+    }
+
+    /// The function's result. Text that it makes goes to `buffer`.
+    pub fn result<'a>(&self, state: &'a State, buffer: &'a mut Vec<u8>) -> Result<Value<'a>, Refusal> {
+        const TOO_LARGE: Refusal = "the result needs more than 38 digits; cast the argument to double";
+        Ok(match (&self.function, state) {
+            (Function::Count | Function::CountDistinct | Function::Estimate, State::Empty) => 0.into(),
+            (_, State::Count(count)) => (*count as i64).into(),
+            (_, State::Sum(sum)) => Value::Number(sum.total().ok_or(TOO_LARGE)?),
+            (_, State::FloatSum(sum)) => Value::finite(sum.total())?,
+            (_, State::Least(best) | State::Greatest(best)) => Value::Number(*best),
+            (_, State::First(best)) => Value::read(key::attached(best), self.kind, b'.')?,
+            (Function::Join { separator, .. }, State::Set(set)) => {
+                buffer.clear();
+                for number in set.sorted() {
+                    buffer.extend_from_slice(separator);
+                    buffer.extend_from_slice(key::attached(set.get(number)));
+                }
+                Value::Text(&buffer[separator.len()..])
+            }
+            (_, State::Set(set)) => (set.len() as i64).into(),
+            (_, State::Hashes(hashes)) => hashes.count().into(),
+            (Function::Quantile(fraction), State::Histogram(histogram)) => match histogram.quantile(*fraction) {
+                float if self.kind == Type::Float => Value::Float(float),
+                float => Value::Number(Decimal::from_float(float).ok_or(TOO_LARGE)?),
+            },
+            _ => Value::Null,
+        })
+    }
+}

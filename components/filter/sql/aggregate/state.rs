@@ -1,0 +1,72 @@
+//! What one aggregate function has gathered for one group. Merging is commutative and associative.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::key_set::KeySet;
+use super::sketch::{Histogram, SmallestHashes};
+use super::sum::{FloatSum, Sum};
+use crate::components::expression::decimal::Decimal;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Empty,
+    Count(u64),
+    Sum(Sum),
+    FloatSum(FloatSum),
+    Least(Decimal),
+    Greatest(Decimal),
+    /// The first of some ordered keys.
+    First(Vec<u8>),
+    Set(Box<KeySet>),
+    Hashes(SmallestHashes),
+    Histogram(Histogram),
+    /// The first and last event time of a session.
+    Span(i64, i64),
+}
+
+/// Replaces `best` if `other` lies to that side. Of `1.5` and `1.50` the longer wins, whichever came first.
+#[inline]
+pub fn keep_extreme(best: &mut Decimal, other: Decimal, side: Ordering) {
+    let ordering = other.compare(*best);
+    if ordering == side || (other.scale() > best.scale() && ordering == Ordering::Equal) {
+        *best = other;
+    }
+}
+
+impl State {
+    pub fn merge(&mut self, other: &State) {
+        match (self, other) {
+            (_, State::Empty) => {}
+            (own @ State::Empty, _) => *own = other.clone(),
+            (State::Count(own), State::Count(other)) => *own += other,
+            (State::Sum(own), State::Sum(other)) => own.merge(other),
+            (State::FloatSum(own), State::FloatSum(other)) => own.merge(other),
+            (State::Least(own), State::Least(other)) => keep_extreme(own, *other, Ordering::Less),
+            (State::Greatest(own), State::Greatest(other)) => keep_extreme(own, *other, Ordering::Greater),
+            (State::First(own), State::First(other)) if other < own => own.clone_from(other),
+            (State::First(_), State::First(_)) => {}
+            (State::Set(own), State::Set(other)) => own.extend(other),
+            (State::Hashes(own), State::Hashes(other)) => own.merge(other),
+            (State::Histogram(own), State::Histogram(other)) => own.merge(other),
+            (State::Span(first, last), State::Span(from, to)) => (*first, *last) = (*from.min(first), *to.max(last)),
+            _ => unreachable!("both states come from the same function"),
+        }
+    }
+
+    /// The memory that it holds outside itself.
+    #[inline]
+    pub fn size(&self) -> usize {
+        const ALLOCATION: usize = 24;
+        match self {
+            State::FloatSum(sum) => ALLOCATION + sum.size(),
+            State::First(key) => ALLOCATION + key.capacity(),
+            State::Set(set) => 4 * ALLOCATION + size_of::<KeySet>() + set.size(),
+            State::Hashes(hashes) => ALLOCATION + hashes.size(),
+            State::Histogram(histogram) => ALLOCATION + histogram.size(),
+            _ => 0,
+        }
+    }
+}

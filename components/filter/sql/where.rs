@@ -1,0 +1,72 @@
+use processor::config::Sql;
+use processor::{Filter, Record, Result, Setup, Verdict};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::components::expression::{Expression, Row, Type, compile_as, reported, syntax};
+
+/// Keeps the records for which an SQL condition is true.
+///
+/// An empty field is NULL, and a comparison with NULL is not true. A value that does not convert
+/// makes its record a reject. docs/expressions.md describes the language.
+///
+/// ```toml
+/// Expr = "status < 400 AND country IN ('FR', 'JP')"
+/// ```
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct Config {
+    /// The condition.
+    expr: Sql,
+    /// If set, the other records are not dropped but rejected, with this reason.
+    reject: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Where {
+    condition: Expression,
+    reject: Option<String>,
+}
+
+impl Filter for Where {
+    const NAME: &str = "Where";
+    type Config = Config;
+
+    fn build(config: Config, setup: &mut Setup) -> Result<Self> {
+        let condition =
+            reported(setup, "Expr", &config.expr, |setup, sql| compile_as(&syntax::parse(sql)?, setup, |_| Type::Bool));
+        Ok(Where { condition: condition.unwrap_or_default(), reject: config.reject })
+    }
+
+    #[inline]
+    fn process(&mut self, record: &mut Record) -> Verdict {
+        match self.condition.evaluate(&Row::Record(record.read())) {
+            Ok(value) if value.is_true() => Verdict::Keep,
+            Ok(_) => self.reject.clone().map_or(Verdict::Drop, Verdict::reject),
+            Err(reason) => Verdict::Reject(reason),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use processor::components::builtin;
+    use processor::testing::apply;
+
+    const ROWS: [[&str; 2]; 4] = [["10", "9"], ["9", "10"], ["", "1"], ["n/a", "1"]];
+
+    #[test]
+    fn orders_fields_as_numbers_and_rejects_what_is_none() {
+        let done = apply(&builtin(), "[[filter]]\nname = 'Where'\nconfig.Expr = 'a > b'", &["a", "b"], &ROWS).unwrap();
+        assert_eq!(done.rows, [["10", "9"]]);
+        assert!(matches!(&done.rejects[..], [reason] if reason.starts_with("a: not a number")), "{:?}", done.rejects);
+    }
+
+    #[test]
+    fn rejects_instead_of_dropping_if_asked() {
+        let filter = "[[filter]]\nname = 'Where'\nconfig = { Expr = \"a::text > b\", Reject = 'too low' }";
+        let done = apply(&builtin(), filter, &["a", "b"], &ROWS).unwrap();
+        assert_eq!(done.rows, [["9", "10"], ["n/a", "1"]]);
+        assert_eq!(done.rejects, ["too low", "too low"]);
+    }
+}
