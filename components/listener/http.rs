@@ -32,7 +32,8 @@ impl Server {
         let runtime = Builder::new_multi_thread().worker_threads(1).thread_name(component).enable_all().build()?;
         let socket = address.listen(component)?;
         let socket = runtime.block_on(async { TcpListener::from_std(socket) })?;
-        runtime.spawn(axum::serve(Door { socket, places: Arc::new(Semaphore::new(MAX_CLIENTS)) }, routes).into_future());
+        runtime
+            .spawn(axum::serve(Door { socket, places: Arc::new(Semaphore::new(MAX_CLIENTS)) }, routes).into_future());
         Ok(Server(runtime))
     }
 

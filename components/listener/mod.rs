@@ -71,7 +71,8 @@ impl TryFrom<String> for Address {
             };
             Some(Address { host: host.into(), port: port.parse().ok()? })
         };
-        parse().ok_or_else(|| format!("{text:?} is not host:port; write one such as \"127.0.0.1:6000\" or \"[::1]:6000\""))
+        parse()
+            .ok_or_else(|| format!("{text:?} is not host:port; write one such as \"127.0.0.1:6000\" or \"[::1]:6000\""))
     }
 }
 
@@ -98,7 +99,8 @@ mod tests {
 
     #[test]
     fn only_an_empty_host_means_every_interface() {
-        let resolved = |text| parse(text).unwrap().resolve().unwrap().iter().map(SocketAddr::to_string).collect::<Vec<_>>();
+        let resolved =
+            |text| parse(text).unwrap().resolve().unwrap().iter().map(SocketAddr::to_string).collect::<Vec<_>>();
         assert_eq!(resolved(":6000"), ["[::]:6000", "0.0.0.0:6000"]);
         assert_eq!(resolved("[::1]:1"), ["[::1]:1"]);
         assert_eq!(resolved(&Address::loopback(80).to_string()), ["127.0.0.1:80"]);
@@ -110,7 +112,8 @@ mod tests {
     #[test]
     fn whatever_parses_prints_as_itself() {
         let mut random = fastrand::Rng::with_seed(1);
-        let texts = (0..20_000).map(|_| (0..7).map(|_| random.choice(["[", "]", ":", "1", "é", "."]).unwrap()).collect());
+        let texts =
+            (0..20_000).map(|_| (0..7).map(|_| random.choice(["[", "]", ":", "1", "é", "."]).unwrap()).collect());
         let parsed: Vec<Address> = texts.filter_map(|text: String| parse(&text).ok()).collect();
         assert!(parsed.len() > 100);
         for address in parsed {

@@ -1,5 +1,11 @@
 //! The built-in metrics components.
 
+mod datadog;
+mod prometheus;
+
 use processor::Registry;
 
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    registry.metrics::<datadog::Datadog>();
+    registry.metrics::<prometheus::Prometheus>();
+}
