@@ -9,7 +9,6 @@ use std::error::Error;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use aws_config::meta::region::RegionProviderChain;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
@@ -37,17 +36,19 @@ pub fn runtime() -> &'static Runtime {
 /// The settings for a client. What is `None` comes from the environment or the profile, as
 /// credentials do. It blocks, so call it outside [`runtime`].
 pub fn config(region: Option<&str>, endpoint: Option<&str>) -> SdkConfig {
-    let region = RegionProviderChain::first_try(region.map(|name| Region::new(name.to_owned())));
     let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .region(region.or_default_provider().or_else("us-east-1"))
         .http_client(http)
         .timeout_config(timeouts(REPLY_TIMEOUT))
         .stalled_stream_protection(StalledStreamProtectionConfig::enabled().grace_period(STALL_TIMEOUT).build());
     if let Some(endpoint) = endpoint {
         loader = loader.endpoint_url(endpoint);
     }
-    runtime().block_on(loader.load())
+    if let Some(region) = region {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+    let config = runtime().block_on(loader.load());
+    if config.region().is_some() { config } else { config.into_builder().region(Region::new("us-east-1")).build() }
 }
 
 fn timeouts(reply: Duration) -> TimeoutConfig {
