@@ -85,6 +85,14 @@ impl Lane {
         Some(Position { version, offset, lines: progress.lines, done: false })
     }
 
+    /// JSON lines take their columns from the first record, which may come after the source has begun.
+    pub fn settle(&self, binder: &Binder, chunk: &[u8]) {
+        let mut layout = self.layout.lock();
+        if let Some(settled) = binder.settle(&layout, chunk) {
+            *layout = settled;
+        }
+    }
+
     /// Frames the chunk that `batch` holds, with whatever the one before left open.
     pub fn frame(&self, batch: &mut Batch, framer: &mut Framer, cut: Cut, closed: bool, turn: &mut Turn) {
         (batch.source, batch.layout) = (self.source.clone(), self.layout.lock().clone());
@@ -134,7 +142,8 @@ impl Reading {
     /// Reads the header, and goes to where an earlier run stopped. A `live` source may fall silent.
     pub fn open(shared: &Shared, source: Source, resume: Position, body: Body, live: bool) -> Result<Reading> {
         let counter = if source.size.is_some() { shared.counts.source_bytes_done.clone() } else { Counter::default() };
-        let mut chunker = Chunker::open(body, |inner| Box::new(Counted(inner, counter)), &shared.binder(), live)?;
+        let mut chunker =
+            Chunker::open(&source.name, body, |inner| Box::new(Counted(inner, counter)), &shared.binder(), live)?;
         let header = chunker.header(&source.name, &shared.binder(), !shared.settings.endless);
         let usable = header
             .and_then(|header| header.as_ref().map(|header| shared.binder().bind(header)).transpose().map(|_| header));
@@ -158,7 +167,7 @@ impl Reading {
                 return Err(error);
             }
         };
-        if header.titles.is_some() && shared.is_news(&header) {
+        if header.titles.is_some() && header.lines > 0 && shared.is_news(&header) {
             let titles = if header.skipped > 0 {
                 format!(", below {} title rows that are skipped", header.skipped)
             } else {

@@ -107,6 +107,7 @@ impl Worker {
             (std::mem::take(&mut self.batch), std::mem::take(&mut self.all), self.pipeline.clone());
         let (counts, last) = (&self.shared.counts, cut.last);
         counts.bytes_read.add(cut.length as u64);
+        lane.settle(&self.shared.binder(), &batch.chunk[..cut.length]);
         lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
         counts.read.add((batch.rows.len() + self.framer.faults.len()) as u64);
         counts.unparsable.add(self.framer.faults.len() as u64);

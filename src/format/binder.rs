@@ -1,11 +1,13 @@
 //! Binds each source's columns to the topology's fields.
 
+use std::fs::File;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{bail, ensure};
 use parking_lot::Mutex;
 
 use super::csv::sniff::{Expected, sniff};
+use super::unpack::{Reader, Text};
 use super::{CsvOptions, Format, Keys, json};
 use crate::config::suggest;
 use crate::record::{FieldTable, Layout, Syntax, normalize};
@@ -40,6 +42,11 @@ impl Binder {
 
     pub fn format_of(&self, name: &str) -> Format {
         self.format.unwrap_or_else(|| Format::of_name(name))
+    }
+
+    /// A source's text. `file` is what `reader` reads, if that is a regular file.
+    pub(super) fn text(&self, _name: &str, reader: Reader, file: Option<File>) -> Result<Text> {
+        Ok(Text::open(reader, file, self.csv.encoding)?)
     }
 
     /// Whether the fields are known, so that sources may be opened in any order.
@@ -111,6 +118,14 @@ impl Binder {
         });
         *last = Some((header.clone(), layout.clone()));
         Ok(layout)
+    }
+
+    /// The layout of a JSON source that was bound before it had shown a record, once `chunk` has one.
+    pub fn settle(&self, layout: &Layout, chunk: &[u8]) -> Option<Arc<Layout>> {
+        let awaited = matches!(layout.syntax, Syntax::Json { .. }) && layout.width.is_none();
+        let titles = awaited.then(|| json::first_keys(chunk))??;
+        // Keys that cannot be bound must not end a daemon, and the next chunk may have others.
+        self.bind(&Header { syntax: layout.syntax, titles: Some(titles), ..Header::default() }).ok()
     }
 
     fn columns(&self, header: &Header) -> Result<Vec<Column>> {

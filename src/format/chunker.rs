@@ -40,12 +40,18 @@ pub(crate) struct Cut {
 
 impl Chunker {
     /// `wrap` sees the stored bytes go by.
-    pub fn open(body: Body, wrap: impl FnOnce(Reader) -> Reader, binder: &Binder, live: bool) -> Result<Chunker> {
+    pub fn open(
+        name: &str,
+        body: Body,
+        wrap: impl FnOnce(Reader) -> Reader,
+        binder: &Binder,
+        live: bool,
+    ) -> Result<Chunker> {
         let (reader, file): (Reader, _) = match body {
             Body::File(file) => (Box::new(file.try_clone()?), Some(file)),
             Body::Reader(reader) => (reader, None),
         };
-        let text = Text::open(wrap(reader), file, binder.csv.encoding)?;
+        let text = binder.text(name, wrap(reader), file)?;
         let max_record = binder.max_record;
         Ok(Chunker { text, pending: Vec::new(), offset: 0, live, lone_returns: false, max_record, ended: false })
     }

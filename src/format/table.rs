@@ -33,7 +33,7 @@ impl Table {
     }
 
     fn decode(name: &str, body: Body, binder: &Binder) -> Result<Table> {
-        let mut chunker = Chunker::open(body, |reader| reader, binder, false)?;
+        let mut chunker = Chunker::open(name, body, |reader| reader, binder, false)?;
         let header = chunker.header(name, binder, true)?.context("it is empty; it needs at least a header")?;
         let (mut batch, mut framer, mut values) = (Batch::new(0), Framer::new(MAX_RECORD), Values::default());
         (batch.layout, batch.first_line) = (binder.bind(&header)?, header.lines + 1);
