@@ -122,16 +122,40 @@ impl Filter for CountAndTag {
 
 #[cfg(test)]
 mod tests {
+    use processor::config::NoConfig;
     use processor::metrics::Value::Count;
+    use processor::metrics::{Measure, Metrics, Stats};
 
-    use super::super::trial::run;
+    use super::*;
+
+    static REPORTED: Mutex<Vec<Measure>> = Mutex::new(Vec::new());
+
+    struct Probe;
+
+    impl Metrics for Probe {
+        const NAME: &str = "Probe";
+        type Config = NoConfig;
+
+        fn build(_: NoConfig, _: &mut Setup) -> Result<Probe> {
+            Ok(Probe)
+        }
+
+        fn report(&mut self, stats: &Stats) -> Result<()> {
+            REPORTED.lock().clone_from(&stats.measures);
+            Ok(())
+        }
+    }
 
     #[test]
     fn values_past_the_limit_share_one_tag() {
-        let config = "Metric = 'Seen'\nField = 'b'\nDefaultValue = 'none'\nMaxTags = 2";
-        let done = run("CountAndTag", config, &["X", "", "y", "X", "z", "y"].map(|value| ["1", value])).unwrap();
-        assert_eq!(done.rows.len(), 6);
-        let seen = done.stats.measures.iter().filter(|measure| measure.name == "seen");
+        let mut registry = processor::components::builtin();
+        registry.metrics::<Probe>();
+        let topology = "metrics.name = 'Probe'\n[[filter]]\nname = 'CountAndTag'\n\
+                        config = { Metric = 'Seen', Field = 'B', DefaultValue = 'none', MaxTags = 2 }";
+        let rows = ["X", "", "y", "X", "z", "y"].map(|value| ["1", value]);
+        assert_eq!(processor::testing::apply(&registry, topology, &["A", "B"], &rows).unwrap().rows, rows);
+        let reported = REPORTED.lock();
+        let seen = reported.iter().filter(|measure| measure.name == "seen");
         let counts: Vec<_> = seen.map(|one| (&*one.tags[0].0, &*one.tags[0].1, one.value.clone())).collect();
         assert_eq!(counts, [("b", "X", Count(2)), ("b", "__other__", Count(3)), ("b", "none", Count(1))]);
     }
