@@ -23,5 +23,6 @@ pub fn builtin() -> Registry {
     output::register(&mut registry);
     upload::register(&mut registry);
     metrics::register(&mut registry);
+    registry.versions(store::version);
     registry
 }

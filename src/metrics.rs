@@ -49,6 +49,8 @@ pub struct Stats {
     pub invalid: BTreeMap<String, u64>,
     /// Each filter and output, in the topology's order.
     pub stages: Vec<StageStats>,
+    /// Rejects by reason, for the first 100 reasons.
+    pub reasons: BTreeMap<String, u64>,
     /// Sources found so far.
     pub sources: u64,
     /// Sources read to their end.
@@ -125,6 +127,8 @@ pub struct StageStats {
     pub is_output: bool,
     /// Whether its records are rejects.
     pub of_rejects: bool,
+    /// The label of the filter that feeds it, unless the input or the rejects do.
+    pub after: Option<String>,
     /// Records that reached it.
     pub received: u64,
     /// Records that it emitted.

@@ -23,6 +23,12 @@ pub fn open(location: &str, region: Option<&str>) -> Result<Box<dyn Read + Send>
     Store { region: region.map(String::from), endpoint: None }.open(Location::parse(location)?)
 }
 
+/// What tells one content of a file from another, if the store says so without sending it.
+pub fn version(location: &str) -> Result<Option<String>> {
+    let entry = Store { region: None, endpoint: None }.file(Location::parse(location)?)?;
+    Ok(entry.and_then(|entry| entry.source.version))
+}
+
 /// How to reach S3. What is `None` comes from the environment.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "aws"), expect(dead_code))]

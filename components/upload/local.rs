@@ -59,6 +59,14 @@ impl Upload for Local {
         copy(delivery, &target).with_context(|| format!("cannot write {}", target.display()))
     }
 
+    fn destination(&self, path: &Path) -> Result<Option<String>> {
+        Ok(Some(absolute(&self.target(path)?)?.display().to_string()))
+    }
+
+    fn stored(&self, paths: &[PathBuf]) -> Result<Vec<bool>> {
+        paths.iter().map(|path| Ok(self.target(path)?.try_exists()?)).collect()
+    }
+
     fn retract(&self, path: &Path) -> Result<()> {
         let target = self.target(path)?;
         remove(&target).with_context(|| format!("cannot remove {}", target.display()))

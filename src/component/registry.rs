@@ -48,6 +48,7 @@ pub(crate) enum Built {
     Metrics(Box<dyn AnyMetrics>),
 }
 
+type Versions = fn(&str) -> Result<Option<String>>;
 type Build = dyn Fn(&mut Setup) -> Option<Built> + Send + Sync;
 
 #[derive(Clone)]
@@ -62,6 +63,7 @@ struct Entry {
 #[derive(Clone, Default)]
 pub struct Registry {
     entries: Vec<Entry>,
+    pub(crate) versions: Option<Versions>,
 }
 
 impl Registry {
@@ -122,6 +124,13 @@ impl Registry {
     /// Adds a metrics reporter.
     pub fn metrics<T: Metrics>(&mut self) -> &mut Self {
         self.add(Kind::Metrics, T::NAME, T::build, |metrics| Built::Metrics(Box::new(metrics)))
+    }
+
+    /// Sets how `build` finds the [`Source::version`](crate::Source::version) of a URL that a filter
+    /// [reads](Setup::reads). Without a version, the topology is always out of date.
+    pub fn versions(&mut self, find: Versions) -> &mut Self {
+        self.versions = Some(find);
+        self
     }
 
     /// Every component, by kind and then by name.
@@ -207,6 +216,8 @@ erased!(AnyUpload: Upload + Sync {
     fn schedule(self: &Self) -> Schedule;
     fn staged(self: &Self, path: &Path) -> Result<PathBuf>;
     fn send(self: &Self, delivery: &Delivery) -> Result<()>;
+    fn destination(self: &Self, path: &Path) -> Result<Option<String>>;
+    fn stored(self: &Self, paths: &[PathBuf]) -> Result<Vec<bool>>;
     fn retract(self: &Self, path: &Path) -> Result<()>;
 });
 

@@ -33,6 +33,8 @@ pub(crate) struct Wishes {
     pub resumable: bool,
     pub stdout: bool,
     pub per_source: bool,
+    /// The label of the filter that feeds it.
+    pub after: Option<String>,
     /// Folders in which its files will be.
     pub folders: Vec<PathBuf>,
     /// The paths that it reads or writes, as globs.

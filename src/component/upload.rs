@@ -41,7 +41,17 @@ pub trait Upload: Sized + Send + Sync + 'static {
     /// store has all of it. The same delivery may come again after a crash or a lost reply.
     fn send(&self, delivery: &Delivery) -> Result<()>;
 
-    /// Removes from the store what was sent from `path`, when a batch starts over.
+    /// The location at which an input would find a file, or a glob, that is [`Upload::staged`] at `path`.
+    fn destination(&self, _path: &Path) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether the store still holds what was sent from each path. `build` makes the others again.
+    fn stored(&self, paths: &[PathBuf]) -> Result<Vec<bool>> {
+        Ok(vec![true; paths.len()])
+    }
+
+    /// Removes from the store what was sent from `path`, when a batch starts over or `build` finds it stale.
     fn retract(&self, _path: &Path) -> Result<()> {
         Ok(())
     }

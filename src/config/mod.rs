@@ -12,7 +12,7 @@ mod variables;
 
 pub(crate) use deserialize::{missing_key, read, read_config};
 pub use mistake::{Mistake, Mistakes, suggest};
-pub(crate) use node::Node;
+pub(crate) use node::{Node, Value};
 pub use pattern::Pattern;
 pub use units::{Character, NoConfig, Offset, Period, Size, Sql};
 pub use variables::Variables;

@@ -191,6 +191,7 @@ impl Checkpointer {
                 ),
                 false => place(),
             })?;
+            shared.gate.checkpointed(manifest);
             shared.counts.files.add(born.len() as u64);
             shared.counts.checkpoints.add(1);
             shared.store.remove_unused(manifest, false);

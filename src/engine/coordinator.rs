@@ -14,7 +14,6 @@ use super::parts::{Reporter, start_input, start_upload};
 use super::pipeline::Pipeline;
 use super::session::Session;
 use super::shared::{Abort, Shared};
-use super::uploader::Uploader;
 use super::worker::{Worker, work};
 use super::{Graph, Plan, RunOptions, Status, Summary, Work, guard};
 use crate::state::Store;
@@ -84,7 +83,9 @@ fn attempt(topology: &mut Topology, options: &RunOptions, changed: Option<String
     let Plan { digests, settings, binder, input, graph, upload, metrics, meter, .. } = plan;
     let resumable = graph.stages.iter().all(|stage| stage.wishes.resumable || matches!(stage.work, Work::Filter(_)));
     let (wake, woken) = crossbeam_channel::bounded(1);
-    let shared = Shared::new(settings.clone(), binder, Arc::new(store), Arc::new(Uploader::default()), wake);
+    let shared = Shared::new(settings.clone(), binder, Arc::new(store), options.gate.clone(), wake);
+    shared.gate.started(&shared.store);
+    shared.files.claim(shared.gate.kept());
     shared.tallies.write().meter = meter;
 
     let recovered = shared.store.recovered();

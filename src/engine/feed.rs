@@ -64,8 +64,13 @@ impl Feed {
     /// Once the run is stopping, the source is left for the next run.
     pub fn add(&self, mut source: Source, open: impl FnOnce() -> Result<Body> + Send + 'static) -> Result<()> {
         let shared = &self.run.shared;
+        let mut open: super::Opener = Box::new(open);
+        if shared.is_own_share(&source) {
+            let Some(passed) = shared.gate.offer(&mut source, open) else { return Ok(()) };
+            open = passed;
+        }
         match shared.admit(&mut source)? {
-            Some(resume) => shared.queue.add(Pulled { source, resume, open: Box::new(open) }),
+            Some(resume) => shared.queue.add(Pulled { source, resume, open }),
             None => Ok(()),
         }
     }
@@ -77,7 +82,8 @@ impl Feed {
 
     /// Says that an entry of the config matches no source. The result is the error to return.
     pub fn nothing_matches(&self, entry: &str, remedy: impl std::fmt::Display) -> Result<()> {
-        anyhow::bail!("nothing matches {entry}; {remedy}")
+        anyhow::ensure!(self.run.shared.gate.excuses(entry), "nothing matches {entry}; {remedy}");
+        Ok(())
     }
 
     /// Adds to the totals of the progress bar, for an input that lists ahead of [`Feed::add`].

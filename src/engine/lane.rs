@@ -26,7 +26,7 @@ pub(super) const CHUNK: usize = 256 << 10;
 pub(super) struct Pulled {
     pub source: Source,
     pub resume: Position,
-    pub open: Box<dyn FnOnce() -> Result<Body> + Send>,
+    pub open: super::Opener,
 }
 
 pub(super) struct Lane {

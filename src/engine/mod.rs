@@ -4,6 +4,7 @@ mod checkpoint;
 mod clock;
 mod coordinator;
 mod feed;
+mod gate;
 mod keyed;
 mod lane;
 mod memory;
@@ -24,6 +25,7 @@ mod worker;
 
 pub(crate) use coordinator::run;
 pub use feed::{Feed, Receipt, Stream};
+pub(crate) use gate::{Gate, Opener};
 pub(crate) use keyed::Keyed;
 pub use options::{Control, RunOptions, Status, Summary};
 pub(crate) use order::Turn;

@@ -27,6 +27,7 @@ pub struct RunOptions {
     /// Gets the summary before a batch is marked finished. Killed before that mark, the batch would
     /// only finish when run again; after it, it would run anew. So slow last words belong here.
     pub on_end: Observer<Summary>,
+    pub(crate) gate: Arc<dyn super::Gate>,
 }
 
 impl Default for RunOptions {
@@ -44,6 +45,7 @@ impl RunOptions {
             on_ready: None,
             on_stats: None,
             on_end: None,
+            gate: Arc::new(super::gate::Open),
         }
     }
 }

@@ -50,8 +50,9 @@ impl Tallies {
             }
             let (name, label, of_rejects) = (stage.name.into(), stage.label.clone(), stage.of_rejects);
             let is_output = matches!(stage.work, Live::Output { .. });
-            self.stages
-                .push((StageStats { name, label, is_output, of_rejects, ..StageStats::default() }, tally.clone()));
+            let after = stage.wishes.after.clone();
+            let names = StageStats { name, label, is_output, of_rejects, after, ..StageStats::default() };
+            self.stages.push((names, tally.clone()));
         }
         for (field, count) in invalid {
             count.add(self.invalid.get(&field).map_or(0, Counter::get));

@@ -15,7 +15,7 @@ use super::pipeline::Tallies;
 use super::queue::Queue;
 use super::rejects::RejectFile;
 use super::uploader::Uploader;
-use super::{Run, Settings};
+use super::{Gate, Run, Settings};
 use crate::format::{Binder, Header};
 use crate::metrics::{Counter, Stats};
 use crate::state::{Files, Position, Store};
@@ -87,11 +87,26 @@ pub(super) struct Counts {
     pub bytes_written: Counter,
     pub files: Counter,
     pub checkpoints: Counter,
+    /// Rejects by reason.
+    pub reasons: Mutex<BTreeMap<String, u64>>,
     /// What the input has announced, which may be ahead of what it has added.
     expected: (Counter, Counter),
 }
 
 impl Counts {
+    /// A component could give each reject a reason of its own, so only the first are told apart.
+    pub fn count_rejects(&self, reason: &str, count: u64) {
+        const MOST: usize = 100;
+        let mut reasons = self.reasons.lock();
+        match reasons.get_mut(reason) {
+            Some(total) => *total += count,
+            None => {
+                let reason = if reasons.len() < MOST { reason } else { "other reasons" };
+                *reasons.entry(reason.into()).or_default() += count;
+            }
+        }
+    }
+
     pub fn expect(&self, sources: u64, bytes: u64) {
         self.expected.0.add(sources);
         self.expected.1.add(bytes);
@@ -103,6 +118,7 @@ pub(super) struct Shared {
     pub store: Arc<Store>,
     pub files: Arc<Files>,
     pub uploader: Arc<Uploader>,
+    pub gate: Arc<dyn Gate>,
     pub queue: Queue,
     pub rejects: Mutex<RejectFile>,
     pub counts: Counts,
@@ -140,9 +156,10 @@ impl Shared {
         settings: Settings,
         binder: Binder,
         store: Arc<Store>,
-        uploader: Arc<Uploader>,
+        gate: Arc<dyn Gate>,
         wake: Sender<()>,
     ) -> Arc<Shared> {
+        let uploader = Arc::new(Uploader::default());
         let recovered = store.recovered();
         if let Some(titles) = recovered.titles.clone().filter(|_| !settings.endless) {
             let _ = binder.titles.set(titles);
@@ -168,6 +185,7 @@ impl Shared {
             settings,
             store,
             uploader,
+            gate,
             counts,
             wake,
             tallies: Default::default(),
@@ -254,7 +272,7 @@ impl Shared {
         self.next_source.fetch_add(1, Relaxed)
     }
 
-    fn is_own_share(&self, source: &Source) -> bool {
+    pub fn is_own_share(&self, source: &Source) -> bool {
         let share = |(index, count): (u32, u32)| {
             xxhash_rust::xxh3::xxh3_64(source.name.as_bytes()) % u64::from(count) == u64::from(index)
         };
@@ -270,7 +288,7 @@ impl Shared {
     pub fn admit(&self, source: &mut Source) -> Result<Option<Position>> {
         source.number = self.number_source();
         self.counts.source_bytes.add(source.size.unwrap_or(0));
-        let resume = if self.is_own_share(source) { self.resume_at(source)? } else { None };
+        let resume = if self.is_own_share(source) && self.gate.wants(source) { self.resume_at(source)? } else { None };
         if resume.is_none() {
             self.counts.sources_done.add(1);
             self.counts.source_bytes_done.add(source.size.unwrap_or(0));
@@ -343,6 +361,7 @@ impl Shared {
                 .filter(|(_, count)| *count > 0)
                 .collect(),
             stages: tallies.stages(),
+            reasons: counts.reasons.lock().clone(),
             sources: counts.sources.get().max(counts.expected.0.get()),
             sources_done: counts.sources_done.get(),
             source_bytes: counts.source_bytes.get().max(counts.expected.1.get()),

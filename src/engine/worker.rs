@@ -280,6 +280,9 @@ impl Worker {
         }
         let (pipeline, mut digits) = (self.pipeline.clone(), itoa::Buffer::new());
         let stage = |stage: Option<usize>| stage.map_or("input", |stage| &pipeline.nodes[stage].stage.label);
+        for alike in self.rejected.list.chunk_by(|one, other| one.reason == other.reason) {
+            self.shared.counts.count_rejects(&alike[0].reason, alike.len() as u64);
+        }
         self.rejected.list.sort_by_key(|reject| reject.line);
         if !pipeline.reject_roots.is_empty() {
             let mut batch = std::mem::take(&mut self.reject_batch);

@@ -81,6 +81,11 @@ impl Files {
         Arc::new(Files { lists: Mutex::new(lists), epoch: 1.into(), store, stager, replace: !endless, written })
     }
 
+    /// Marks names as used, though not by this run.
+    pub fn claim(&self, paths: Vec<PathBuf>) {
+        self.lists.lock().claimed.extend(paths);
+    }
+
     pub fn create(self: &Arc<Self>, path: &Path, folders: &[PathBuf], upload: bool) -> Result<PendingFile> {
         let path = absolute(path)?;
         ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
@@ -181,7 +186,7 @@ impl Files {
 }
 
 /// Without `.` and `..`, so that two spellings of a name are equal.
-fn absolute(path: &Path) -> Result<PathBuf> {
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
     for part in std::path::absolute(Path::new(".").join(path))?.components() {
         match part {

@@ -7,7 +7,7 @@ mod journal;
 mod manifest;
 mod store;
 
-pub(crate) use disk::{crash_point, sync_files, write_atomically};
+pub(crate) use disk::{crash_point, remove_if_there, sync_files, write_atomically};
 pub use files::PendingFile;
 pub(crate) use files::{FileSnapshot, Files, publish};
 pub use journal::Journal;

@@ -2,6 +2,7 @@
 
 mod staging;
 
+use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
@@ -142,6 +143,23 @@ impl Upload for S3 {
             }
         }
         Ok(())
+    }
+
+    fn destination(&self, path: &Path) -> Result<Option<String>> {
+        Ok(Some(format!("s3://{}/{}", self.config.bucket, self.key(&self.name(path)?)?)))
+    }
+
+    /// One listing, of the deepest folder that holds them all.
+    fn stored(&self, paths: &[PathBuf]) -> Result<Vec<bool>> {
+        let keys: Vec<String> = paths.iter().map(|path| self.key(&self.name(path)?)).collect::<Result<_>>()?;
+        let Some((first, last)) = keys.iter().min().zip(keys.iter().max()) else { return Ok(Vec::new()) };
+        let ends = first.rmatch_indices('/').map(|(slash, _)| slash + 1).chain([0]);
+        let folder = ends.map(|end| &first[..end]).find(|folder| last.starts_with(folder)).unwrap_or_default();
+        let (bucket, deep) = (self.bucket(), keys.iter().any(|key| key[folder.len()..].contains('/')));
+        let listed = bucket.list(folder, deep).map(|object| object.map(|object| object.key));
+        let listed =
+            listed.collect::<Result<HashSet<_>, _>>().with_context(|| format!("cannot list {}", bucket.url(folder)))?;
+        Ok(keys.iter().map(|key| listed.contains(key)).collect())
     }
 
     fn retract(&self, path: &Path) -> Result<()> {
