@@ -8,10 +8,14 @@ use processor::config::{Offset, Period, Size};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::columns::Selected;
 use super::compress::Codec;
 use super::path::PathTemplate;
 
-/// Writes files: partitioned by any fields, compressed and rotated.
+/// The most that the rows of one row group take before they are encoded.
+const ROW_GROUP: usize = 32 << 20;
+
+/// Writes CSV, JSON lines or Parquet files: partitioned by any fields, compressed and rotated.
 ///
 /// A file has a hidden name until it is complete and synced. A series of files starts at its first
 /// record, so there are no empty files. A path with neither `Rotation` nor a time in it does not rotate.
@@ -28,13 +32,18 @@ pub struct Config {
     /// `Rotation`; `UUID`; `Index` (of `procs`); `Source` (the input's name); `Partition`.
     #[serde(default = "default_path")]
     path_string: String,
-    /// By default the extension tells, and otherwise it is `csv`.
+    /// By default the extension tells (`.tsv`, `.jsonl`, `.ndjson`, `.parquet`), and otherwise it is `csv`.
     format: Option<Format>,
+    /// The columns to write, in order, as in `["ts:int", "user"]`. The types are `text` (the default),
+    /// `int`, `float`, `bool`, `date` and `timestamp`. A value that does not fit is a reject.
+    /// By default, every column.
+    columns: Option<Vec<String>>,
     /// By default the extension tells (`.gz`, `.zst`, `.zstd`), and otherwise there is none.
+    /// Parquet has `zstd` by default.
     compression: Option<Compression>,
-    /// 1 to 12 for gzip (1 by default), and 1 to 22 for zstd (3 by default).
+    /// 1 to 12 for gzip (1 by default), and 1 to 22 for zstd (3 by default, and 1 in Parquet).
     compression_level: Option<NonZero<u8>>,
-    /// Whether each file starts with a header. By default, only if the topology has no `[fields]`.
+    /// Whether each CSV file starts with a header. By default, only if the topology has no `[fields]`.
     header: Option<bool>,
     /// How long a file stays open: 60 s by default. A negative duration, or -1, means no limit.
     rotate_interval: Option<Interval>,
@@ -57,9 +66,11 @@ fn default_path() -> String {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Format {
+pub enum Format {
     Csv,
     Tsv,
+    Jsonl,
+    Parquet,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -92,6 +103,9 @@ impl TryFrom<serde_json::Value> for Interval {
 pub struct Settings {
     pub path: PathTemplate,
     pub stdout: bool,
+    pub format: Format,
+    /// Empty for whole records.
+    pub columns: Vec<Selected>,
     pub separator: u8,
     pub header: bool,
     pub codec: Codec,
@@ -112,7 +126,20 @@ impl Settings {
             Some((stem, "zst" | "zstd")) => (stem, Compression::Zstd),
             _ => (&*name, Compression::None),
         };
-        let format = config.format.unwrap_or(if stem.ends_with(".tsv") { Format::Tsv } else { Format::Csv });
+        let format = config.format.unwrap_or(match stem.rsplit_once('.') {
+            Some((_, "tsv")) => Format::Tsv,
+            Some((_, "jsonl" | "ndjson" | "json")) => Format::Jsonl,
+            Some((_, "parquet")) => Format::Parquet,
+            _ => Format::Csv,
+        });
+        let parquet = format == Format::Parquet;
+        if parquet && !cfg!(feature = "parquet") {
+            setup.mistake("PathString", "this program was built without its parquet feature");
+        } else if parquet && stdout {
+            setup.mistake("PathString", "Parquet is read from its end, so it cannot go to stdout; name a file");
+        } else if parquet && stem != name {
+            setup.mistake("PathString", "Parquet is compressed inside; end the name in .parquet, and set Compression");
+        }
         let mut level = |given: Option<NonZero<u8>>, default: u8, most: u8| {
             let level = given.map_or(default, NonZero::get);
             if level > most {
@@ -121,10 +148,13 @@ impl Settings {
             }
             i32::from(level)
         };
-        let codec = match config.compression.unwrap_or(by_name) {
+        let codec = match config.compression.unwrap_or(if parquet { Compression::Zstd } else { by_name }) {
             Compression::None => Codec::None,
             Compression::Gzip => Codec::Gzip(level(config.compression_level, 1, 12)),
-            Compression::Zstd => Codec::Zstd(level(config.compression_level.or(config.zstd_compression_level), 3, 22)),
+            Compression::Zstd => {
+                let default = if parquet { 1 } else { 3 };
+                Codec::Zstd(level(config.compression_level.or(config.zstd_compression_level), default, 22))
+            }
         };
 
         if stdout {
@@ -139,12 +169,15 @@ impl Settings {
             rotate_size.map_or(usize::MAX, |size| (size as usize / if codec == Codec::None { 16 } else { 2 }).max(1));
         Settings {
             separator: if format == Format::Tsv { b'\t' } else { setup.csv().separator.unwrap_or(b',') },
-            header: config.header.unwrap_or(!setup.has_declared_fields()),
+            header: matches!(format, Format::Csv | Format::Tsv)
+                && config.header.unwrap_or(!setup.has_declared_fields()),
+            columns: config.columns.map(|items| Selected::all(&items, setup)).unwrap_or_default(),
             rotate_interval: config
                 .rotate_interval
                 .map_or(Some(Duration::from_secs(60)), |interval| interval.0)
                 .filter(|_| rotates),
-            piece: codec.piece().min(fraction),
+            piece: if parquet { ROW_GROUP } else { codec.piece() }.min(fraction),
+            format,
             largest_part: fraction,
             path,
             stdout,

@@ -3,20 +3,27 @@
 //! Each worker encodes and compresses pieces by itself, and they are appended in order. So a
 //! partition costs a buffer, and neither a compressor nor a descriptor.
 
+mod columns;
 mod compress;
 mod config;
+mod encode;
+mod pack;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod path;
+mod rows;
 mod series;
 mod sort;
+mod spill;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use processor::format::CsvEncoder;
-use processor::{Commit, Output, Records, Registry, Result, Run, Setup};
+use processor::{Column, Commit, Output, Records, Registry, Result, Run, Setup};
 
-use self::compress::Compressor;
 use self::config::{Config, Settings};
+use self::encode::Encoder;
+use self::pack::Packer;
 use self::series::{AllSeries, Piece};
 use self::sort::Sorter;
 
@@ -26,8 +33,10 @@ pub fn register(registry: &mut Registry) {
 
 pub struct FileWriter {
     settings: Arc<Settings>,
-    encoder: CsvEncoder,
-    compressor: Compressor,
+    encoder: Encoder,
+    packer: Packer,
+    /// The columns of the last batch, which are known to fit the heading.
+    agreed: Option<Vec<Column>>,
     /// Set by `open`.
     all: Option<Arc<AllSeries>>,
     sorter: Sorter,
@@ -35,12 +44,25 @@ pub struct FileWriter {
     text: Vec<u8>,
     parts: Vec<(usize, Range<usize>)>,
     pieces: Vec<Piece>,
+    /// The emptied buffer of the last row group, which saves mapping a new one.
+    spare: Vec<u8>,
 }
 
 impl FileWriter {
-    fn new(settings: Arc<Settings>, encoder: CsvEncoder, all: Option<Arc<AllSeries>>) -> FileWriter {
-        let (sorter, text, parts, pieces) = Default::default();
-        FileWriter { compressor: Compressor::new(settings.codec), settings, encoder, all, sorter, text, parts, pieces }
+    fn new(settings: Arc<Settings>, encoder: Encoder, all: Option<Arc<AllSeries>>) -> FileWriter {
+        let (agreed, sorter, text, parts, pieces, spare) = Default::default();
+        FileWriter {
+            packer: Packer::new(settings.codec),
+            settings,
+            encoder,
+            agreed,
+            all,
+            sorter,
+            text,
+            parts,
+            pieces,
+            spare,
+        }
     }
 
     fn all(&self) -> Arc<AllSeries> {
@@ -53,9 +75,8 @@ impl Output for FileWriter {
     type Config = Config;
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
-        let settings = Settings::new(config, setup);
-        let encoder = CsvEncoder::with_separator(setup.csv(), settings.separator).under_header(settings.header);
-        Ok(FileWriter::new(Arc::new(settings), encoder, None))
+        let settings = Arc::new(Settings::new(config, setup));
+        Ok(FileWriter::new(settings.clone(), Encoder::new(settings, setup), None))
     }
 
     fn open(&mut self, run: &Run) -> Result<()> {
@@ -71,13 +92,13 @@ impl Output for FileWriter {
         let all = self.all();
         self.text.clear();
         self.parts.clear();
-        if self.settings.header {
-            let titles = records.columns().iter().map(|column| column.title());
-            self.encoder
-                .encode_values(titles, &mut self.text)
-                .map_err(|reason| anyhow::anyhow!("the header: {reason}"))?;
-            all.agree_on_header(&self.text, records.source())?;
-            self.text.clear();
+        if self.agreed.as_deref() != Some(records.columns()) {
+            // JSON records without a key settle nothing.
+            let known = !records.columns().is_empty() || !self.settings.columns.is_empty();
+            if let Some(heading) = self.encoder.heading(records.columns())?.filter(|_| known) {
+                all.agree_on(heading, records.source())?;
+            }
+            self.agreed = Some(records.columns().into());
         }
         self.sorter.sort(records, &self.settings.path, &all);
         for (group, indexes) in self.sorter.groups() {
@@ -95,18 +116,25 @@ impl Output for FileWriter {
         }
         records.in_order(|| {
             for (group, part) in self.parts.drain(..) {
-                self.pieces.extend(all.add(self.sorter.series(group), &mut self.text, part));
+                self.pieces.extend(all.add(self.sorter.series(group), &mut self.text, part, &mut self.spare));
             }
             Ok(())
         })?;
         for piece in self.pieces.drain(..) {
-            all.store(piece, &self.text, &mut self.compressor)?;
+            let buffer = all.store(piece, &self.text, &mut self.packer)?;
+            if buffer.capacity() > self.spare.capacity() {
+                self.spare = buffer;
+            }
         }
-        all.keep_to_budget(&mut self.compressor)
+        all.keep_to_budget(&mut self.packer)
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.all().rotate_due(&mut self.compressor)
+        self.all().rotate_due(&mut self.packer)
+    }
+
+    fn can_checkpoint(&self) -> bool {
+        self.all().can_checkpoint()
     }
 
     fn checkpoint(&mut self, commit: &mut Commit) -> Result<()> {

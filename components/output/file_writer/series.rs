@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -13,9 +13,11 @@ use parking_lot::Mutex;
 use processor::{Commit, Delivery, PendingFile, Result, Run, Source};
 use serde::{Deserialize, Serialize};
 
-use super::compress::Compressor;
-use super::config::Settings;
+use super::config::{Format, Settings};
+use super::encode::Heading;
+use super::pack::{Index, Packed, Packer, opening};
 use super::path::Identity;
+use super::spill::Spill;
 
 /// A daemon forgets a series that has had no file for this long.
 const FORGET_AFTER: Duration = Duration::from_secs(600);
@@ -28,6 +30,9 @@ pub struct Series {
 
 #[derive(Default)]
 struct Filling {
+    /// Where the rows that come before `text` are set aside, and their size.
+    spilled: Vec<Range<u64>>,
+    spilled_size: usize,
     text: Vec<u8>,
     /// How many pieces have been cut. They are appended in that order, whichever is compressed first.
     tickets: u64,
@@ -38,9 +43,10 @@ struct Filling {
 struct Sink {
     names: Names,
     file: Option<PendingFile>,
+    index: Index,
     next_ticket: u64,
     /// Pieces that are ahead of their turn, and whether each finishes the file.
-    early: BTreeMap<u64, (Vec<u8>, bool)>,
+    early: BTreeMap<u64, (Packed<'static>, bool)>,
     finished: Instant,
 }
 
@@ -57,7 +63,7 @@ struct Names {
 struct Saved {
     /// The number from which a daemon's series count, so that it never reuses a name.
     first_rotation: u64,
-    header: Option<Vec<u8>>,
+    heading: Option<Heading>,
     /// A batch's series, each with its open file.
     series: Vec<(Identity, Names, Option<u64>)>,
 }
@@ -66,8 +72,15 @@ struct Saved {
 pub struct Piece {
     series: Arc<Series>,
     ticket: u64,
-    text: Range<usize>,
+    text: Text,
     finishes: bool,
+}
+
+enum Text {
+    /// A part of the worker's text.
+    Part(Range<usize>),
+    /// What a series had set aside, and its buffer.
+    Taken(Vec<Range<u64>>, Vec<u8>),
 }
 
 pub struct AllSeries {
@@ -77,7 +90,14 @@ pub struct AllSeries {
     /// Changes when series are forgotten, so that the workers forget them too.
     generation: AtomicU64,
     first_rotation: AtomicU64,
-    header: OnceLock<Vec<u8>>,
+    heading: OnceLock<Heading>,
+    /// What each file starts with.
+    opening: OnceLock<Vec<u8>>,
+    /// How much text makes a piece.
+    piece: usize,
+    /// Whether Parquet files are due to rotate, which they all do at the next checkpoint.
+    due: AtomicBool,
+    spill: Spill,
     /// The room that the buffers take.
     buffered: AtomicUsize,
     /// Held while they are being emptied.
@@ -93,7 +113,12 @@ impl AllSeries {
         Ok(AllSeries {
             series: Mutex::new(saved.series.into_iter().map(restore).collect()),
             first_rotation: saved.first_rotation.into(),
-            header: saved.header.map(OnceLock::from).unwrap_or_default(),
+            heading: saved.heading.map(OnceLock::from).unwrap_or_default(),
+            opening: OnceLock::new(),
+            // Each worker may hold one, and its encoded form, besides those that are being filled.
+            piece: settings.piece.min((run.buffer_memory() / (2 * run.workers())).max(1 << 20)),
+            due: false.into(),
+            spill: Spill::default(),
             generation: 0.into(),
             buffered: 0.into(),
             trimming: Mutex::default(),
@@ -123,79 +148,131 @@ impl AllSeries {
         self.series.lock().values().cloned().collect()
     }
 
-    pub fn agree_on_header(&self, header: &[u8], source: &Source) -> Result<()> {
+    fn is_parquet(&self) -> bool {
+        self.settings.format == Format::Parquet
+    }
+
+    pub fn agree_on(&self, heading: Heading, source: &Source) -> Result<()> {
         ensure!(
-            self.header.get_or_init(|| header.into()) == header,
+            *self.heading.get_or_init(|| heading.clone()) == heading,
             "{} has other columns than an earlier source, so one header cannot fit both; choose some with Columns",
             source.name
         );
+        if self.opening.get().is_none() {
+            let _ = self.opening.set(opening(&heading, self.settings.codec)?);
+        }
         Ok(())
     }
 
-    /// Adds a part of `text` to a series. If that fills a piece, the piece is left in `text`.
-    pub fn add(&self, series: &Arc<Series>, text: &mut Vec<u8>, part: Range<usize>) -> Option<Piece> {
-        let (mut filling, piece) = (series.filling.lock(), self.settings.piece);
+    /// Adds a part of `text` to a series, which may fill a piece. The series may take the `spare` buffer.
+    pub fn add(
+        &self,
+        series: &Arc<Series>,
+        text: &mut Vec<u8>,
+        part: Range<usize>,
+        spare: &mut Vec<u8>,
+    ) -> Option<Piece> {
+        let (mut filling, mut full) = (series.filling.lock(), None);
         filling.since.get_or_insert_with(Instant::now);
-        let length = filling.text.len() + part.len();
-        if filling.text.is_empty() && length >= piece / 2 {
-            return Some(filling.cut(series, part, false));
+        let waiting = filling.spilled_size + filling.text.len();
+        if waiting == 0 && part.len() >= self.piece / 2 {
+            return Some(filling.cut(series, Text::Part(part), false));
         }
-        if length >= piece {
-            let start = text.len();
-            text.append(&mut filling.text);
-            text.extend_from_within(part);
-            return Some(filling.cut(series, start..text.len(), false));
+        if waiting + part.len() >= self.piece {
+            if !self.is_parquet() {
+                let start = text.len();
+                text.append(&mut filling.text);
+                text.extend_from_within(part);
+                return Some(filling.cut(series, Text::Part(start..text.len()), false));
+            }
+            full = Some(self.take(series, &mut filling, false));
+            self.buffered.fetch_add(spare.capacity(), Relaxed);
+            filling.text = std::mem::take(spare);
         }
-        let room = filling.text.capacity();
+        let (room, length) = (filling.text.capacity(), filling.text.len() + part.len());
         if length > room {
-            let more = (length * 2).min(piece) - filling.text.len();
+            let more = (length * 2).min(self.piece).max(length) - filling.text.len();
             filling.text.reserve_exact(more);
             self.buffered.fetch_add(filling.text.capacity() - room, Relaxed);
         }
         filling.text.extend_from_slice(&text[part]);
-        None
+        full
     }
 
-    /// Compresses a piece and appends it, with any that were waiting for it.
-    pub fn store(&self, piece: Piece, text: &[u8], compressor: &mut Compressor) -> Result<()> {
-        let (series, packed) = (&piece.series, compressor.compress(&text[piece.text])?);
+    /// Makes a piece of all that a series holds, with its buffer.
+    fn take(&self, series: &Arc<Series>, filling: &mut Filling, finishes: bool) -> Piece {
+        self.buffered.fetch_sub(filling.text.capacity(), Relaxed);
+        filling.spilled_size = 0;
+        filling.since.take_if(|_| finishes);
+        let text = Text::Taken(std::mem::take(&mut filling.spilled), std::mem::take(&mut filling.text));
+        filling.cut(series, text, finishes)
+    }
+
+    /// Packs a piece and appends it, with any that were waiting for it. Gives back its buffer, emptied.
+    pub fn store(&self, piece: Piece, text: &[u8], packer: &mut Packer) -> Result<Vec<u8>> {
+        let mut buffer = Vec::new();
+        let text = match piece.text {
+            Text::Part(part) => &text[part],
+            Text::Taken(spilled, taken) => {
+                buffer = taken;
+                self.spill.take(&spilled, &mut buffer)?;
+                &buffer
+            }
+        };
+        let (series, packed) = (&piece.series, packer.pack(text, self.heading.get())?);
         let mut sink = series.sink.lock();
-        if piece.ticket != sink.next_ticket {
-            sink.early.insert(piece.ticket, (packed.into(), piece.finishes));
-            return Ok(());
+        if piece.ticket == sink.next_ticket {
+            self.append(series, &mut sink, packed, piece.finishes)?;
+        } else {
+            sink.early.insert(piece.ticket, (packed.into_owned(), piece.finishes));
         }
-        self.append(series, &mut sink, packed, piece.finishes)?;
         while let Some((packed, finishes)) = {
             let next = sink.next_ticket;
             sink.early.remove(&next)
         } {
-            self.append(series, &mut sink, &packed, finishes)?;
+            self.append(series, &mut sink, packed, finishes)?;
         }
-        Ok(())
+        buffer.clear();
+        Ok(buffer)
     }
 
-    fn append(&self, series: &Series, sink: &mut Sink, packed: &[u8], finishes: bool) -> Result<()> {
+    fn append(&self, series: &Series, sink: &mut Sink, packed: Packed, finishes: bool) -> Result<()> {
         sink.next_ticket += 1;
-        let mut header = Vec::new();
-        let starts = !packed.is_empty()
+        let starts = !packed.bytes.is_empty()
             && if self.settings.stdout { sink.names.last.as_os_str().is_empty() } else { sink.file.is_none() };
-        if let Some(text) = self.header.get().filter(|_| starts) {
-            header = Compressor::new(self.settings.codec).compress(text)?.into();
-        }
+        let opening = self.opening.get().filter(|_| starts).map_or(&[][..], Vec::as_slice);
         if self.settings.stdout {
             sink.names.last.extend(starts.then_some("-"));
-            return self.print(&[&header, packed]);
+            return self.print(&[opening, &packed.bytes]);
         }
         if starts {
             sink.file = Some(self.start_file(&series.identity, &mut sink.names)?);
         }
         let Some(file) = &mut sink.file else { return Ok(()) };
-        [&header, packed].into_iter().filter(|bytes| !bytes.is_empty()).try_for_each(|bytes| file.append(bytes))?;
-        let full = self.settings.rotate_size.is_some_and(|most| file.size() > most);
+        let size = file.size() + (opening.len() + packed.bytes.len()) as u64;
+        let mut full = self.settings.rotate_size.is_some_and(|most| size > most);
+        // A daemon's finished files wait for a checkpoint, and without an interval nothing else brings one.
+        if full && self.is_parquet() && self.run.is_endless() && self.settings.rotate_interval.is_none() {
+            self.ask_to_rotate();
+            full = false;
+        }
+        sink.index.extend(packed.index);
+        let closing = match finishes || full {
+            true => std::mem::take(&mut sink.index).closing(self.heading.get(), self.settings.codec)?,
+            false => Vec::new(),
+        };
+        // Each append opens the file, which costs more than copying a small piece.
+        let parts = [opening, &packed.bytes, &closing];
+        if packed.bytes.len() < 32 << 10 {
+            Some(parts.concat()).filter(|bytes| !bytes.is_empty()).map_or(Ok(()), |bytes| file.append(&bytes))?;
+        } else {
+            parts.into_iter().filter(|bytes| !bytes.is_empty()).try_for_each(|bytes| file.append(bytes))?;
+        }
         if let Some(file) = sink.file.take_if(|_| finishes || full) {
             file.publish();
             sink.finished = Instant::now();
-            if !finishes {
+            // The next Parquet file inherits the age, since the finished one still waits for a checkpoint.
+            if !finishes && !self.is_parquet() {
                 series.filling.lock().since = Some(sink.finished);
             }
         }
@@ -224,18 +301,25 @@ impl AllSeries {
     }
 
     /// Writes out a series' buffer, and frees it.
-    fn flush(&self, series: &Arc<Series>, finishes: bool, compressor: &mut Compressor) -> Result<()> {
+    fn flush(&self, series: &Arc<Series>, finishes: bool, packer: &mut Packer) -> Result<()> {
+        let piece = self.take(series, &mut series.filling.lock(), finishes);
+        self.store(piece, &[], packer).map(drop)
+    }
+
+    /// Frees a series' buffer, without making a small row group of it.
+    fn set_aside(&self, series: &Series) -> Result<()> {
         let mut filling = series.filling.lock();
         let text = std::mem::take(&mut filling.text);
         self.buffered.fetch_sub(text.capacity(), Relaxed);
-        filling.since.take_if(|_| finishes);
-        let piece = filling.cut(series, 0..text.len(), finishes);
-        drop(filling);
-        self.store(piece, &text, compressor)
+        if !text.is_empty() {
+            filling.spilled.push(self.spill.put(&text, &self.run)?);
+            filling.spilled_size += text.len();
+        }
+        Ok(())
     }
 
     /// Empties the largest buffers when all together pass the budget.
-    pub fn keep_to_budget(&self, compressor: &mut Compressor) -> Result<()> {
+    pub fn keep_to_budget(&self, packer: &mut Packer) -> Result<()> {
         let budget = self.run.buffer_memory();
         if self.buffered.load(Relaxed) <= budget {
             return Ok(());
@@ -247,31 +331,48 @@ impl AllSeries {
         };
         let mut all = self.list();
         all.sort_by_cached_key(|series| std::cmp::Reverse(series.filling.lock().text.capacity()));
-        all.iter()
-            .take_while(|_| self.buffered.load(Relaxed) > budget / 4 * 3)
-            .try_for_each(|series| self.flush(series, false, compressor))
+        all.iter().take_while(|_| self.buffered.load(Relaxed) > budget / 4 * 3).try_for_each(|series| {
+            if self.is_parquet() { self.set_aside(series) } else { self.flush(series, false, packer) }
+        })
     }
 
-    pub fn rotate_due(&self, compressor: &mut Compressor) -> Result<()> {
+    pub fn rotate_due(&self, packer: &mut Packer) -> Result<()> {
         // Somebody may be watching stdout.
         let Some(interval) = self.settings.rotate_interval.or(self.settings.stdout.then_some(Duration::ZERO)) else {
             return Ok(());
         };
         let now = Instant::now();
         let due = |series: &&Arc<Series>| series.filling.lock().since.is_some_and(|since| now - since >= interval);
-        self.list().iter().filter(due).try_for_each(|series| self.flush(series, true, compressor))
+        if !self.is_parquet() {
+            return self.list().iter().filter(due).try_for_each(|series| self.flush(series, true, packer));
+        }
+        if self.list().iter().any(|series| due(&series)) {
+            self.ask_to_rotate();
+        }
+        Ok(())
+    }
+
+    fn ask_to_rotate(&self) {
+        self.due.store(true, Relaxed);
+        self.run.request_checkpoint();
+    }
+
+    /// A Parquet file is of no use until it is finished, so a checkpoint finishes them all.
+    pub fn can_checkpoint(&self) -> bool {
+        let empty = || self.series.lock().values().all(|series| series.filling.lock().since.is_none());
+        !self.is_parquet() || self.settings.path.changes_between_rotations() && (self.due.load(Relaxed) || empty())
     }
 
     pub fn checkpoint(&self, commit: &mut Commit) -> Result<()> {
-        let (all, next, finishes) = (self.list(), AtomicUsize::new(0), commit.is_final());
+        let (all, next, finishes) = (self.list(), AtomicUsize::new(0), commit.is_final() || self.is_parquet());
         let flush_some = || {
-            let mut compressor = Compressor::new(self.settings.codec);
+            let mut packer = Packer::new(self.settings.codec);
             std::iter::from_fn(|| all.get(next.fetch_add(1, Relaxed)))
-                .try_for_each(|series| self.flush(series, finishes, &mut compressor))
+                .try_for_each(|series| self.flush(series, finishes, &mut packer))
         };
         // The workers stand still, so their cores are free.
         std::thread::scope(|scope| {
-            let others: Vec<_> = (1..self.run.workers().min(all.len() / 4)).map(|_| scope.spawn(flush_some)).collect();
+            let others: Vec<_> = (1..self.run.workers().min(all.len())).map(|_| scope.spawn(flush_some)).collect();
             let own = flush_some();
             others
                 .into_iter()
@@ -279,17 +380,20 @@ impl AllSeries {
                 .fold(own, Result::and)
         })?;
 
+        self.due.store(false, Relaxed);
+        self.spill.clear();
+
         let mut saved = Saved::default();
         if self.run.is_endless() {
             let highest = all.iter().map(|series| series.sink.lock().names.rotation).max();
             saved.first_rotation = highest.unwrap_or(0).max(self.first_rotation.load(Relaxed));
             self.forget_idle();
-        } else if !finishes {
+        } else if !commit.is_final() {
             let save = |series: &Arc<Series>| {
                 let sink = series.sink.lock();
                 (series.identity.clone(), sink.names.clone(), sink.file.as_ref().map(PendingFile::id))
             };
-            (saved.series, saved.header) = (all.iter().map(save).collect(), self.header.get().cloned());
+            (saved.series, saved.heading) = (all.iter().map(save).collect(), self.heading.get().cloned());
         }
         commit.save(&saved)
     }
@@ -310,13 +414,20 @@ impl AllSeries {
 impl Series {
     fn new(identity: Identity, names: Names, file: Option<PendingFile>) -> Arc<Series> {
         let filling = Filling { since: file.as_ref().map(|_| Instant::now()), ..Filling::default() };
-        let sink = Sink { names, file, next_ticket: 0, early: BTreeMap::new(), finished: Instant::now() };
+        let sink = Sink {
+            names,
+            file,
+            index: Index::default(),
+            next_ticket: 0,
+            early: BTreeMap::new(),
+            finished: Instant::now(),
+        };
         Arc::new(Series { identity, filling: Mutex::new(filling), sink: Mutex::new(sink) })
     }
 }
 
 impl Filling {
-    fn cut(&mut self, series: &Arc<Series>, text: Range<usize>, finishes: bool) -> Piece {
+    fn cut(&mut self, series: &Arc<Series>, text: Text, finishes: bool) -> Piece {
         self.tickets += 1;
         Piece { series: series.clone(), ticket: self.tickets - 1, text, finishes }
     }
