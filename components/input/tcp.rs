@@ -7,17 +7,13 @@ use std::thread;
 use std::time::Duration;
 
 use processor::config::Period;
-use processor::{Feed, Input, Registry, Result, Setup, Source};
+use processor::{Feed, Input, Result, Setup, Source};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::components::listener::{Address, BACKLOG};
-
-pub fn register(registry: &mut Registry) {
-    registry.input::<Tcp>();
-}
 
 /// Reads records from TCP connections until it is stopped.
 ///

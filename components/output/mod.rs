@@ -1,13 +1,26 @@
 //! The built-in outputs.
 
-pub mod file_writer;
-pub mod local;
-pub mod service;
+#[cfg(feature = "aws")]
+mod dynamodb;
+mod file_writer;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod local;
 
 use processor::Registry;
 
 pub fn register(registry: &mut Registry) {
-    file_writer::register(registry);
-    local::register(registry);
-    service::register(registry);
+    #[cfg(feature = "aws")]
+    registry.output::<dynamodb::DynamoDb>();
+    registry.output::<file_writer::FileWriter>();
+    #[cfg(feature = "kafka")]
+    registry.output::<kafka::Kafka>();
+    registry.output::<local::nop::Nop>();
+    registry.output::<local::op_log::OpLog>();
+    #[cfg(feature = "sqlite")]
+    registry.output::<local::sqlite::Sqlite>();
+    #[cfg(feature = "sqlite")]
+    registry.output::<local::sqlite::SqliteRaw>();
+    registry.output::<local::stats::Stats>();
+    registry.output::<local::web_socket::WebSocket>();
 }

@@ -8,15 +8,11 @@ use std::path::Path;
 
 use anyhow::bail;
 use processor::config::Pattern;
-use processor::{Feed, Input, Registry, Result, Setup};
+use processor::{Feed, Input, Result, Setup};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::components::store::{Location, Store};
-
-pub fn register(registry: &mut Registry) {
-    registry.input::<List>();
-}
 
 /// Reads files from disk, S3, HTTP or stdin, and ends when all are read.
 ///

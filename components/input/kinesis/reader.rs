@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 
 use super::aggregate;
 use crate::components::aws::calls::{self, Failure};
-use crate::components::input::queue::messages::Messages;
+use crate::components::input::messages::Messages;
 
 /// The most data that one reply holds.
 const MAX_REPLY: usize = 10 << 20;

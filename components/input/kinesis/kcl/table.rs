@@ -17,7 +17,7 @@ use processor::{Result, Run};
 use tracing::info;
 
 use crate::components::aws::calls::{self, Failure};
-use crate::components::input::queue::kinesis::reader::{Position, Shard};
+use crate::components::input::kinesis::reader::{Position, Shard};
 
 const KEY: &str = "ShardID";
 

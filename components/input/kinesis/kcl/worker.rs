@@ -14,7 +14,7 @@ use tracing::{info, warn};
 use super::balance::{self, Offer};
 use super::table::{Lease, Next, Table};
 use crate::components::aws::calls::Failure;
-use crate::components::input::queue::kinesis::reader::{self, Position, Reader, Shard};
+use crate::components::input::kinesis::reader::{self, Position, Reader, Shard};
 
 /// Writes to the table at once.
 const WRITES: usize = 16;
