@@ -7,7 +7,7 @@ use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use processor::Run;
 use tracing::{debug, warn};
 
-use super::{explain, is_transient, runtime};
+use super::{explain, is_transient, runtime, unless_stopped};
 
 /// The region of a queue, stream or table unless its config names one. It is Baker's.
 pub fn default_region() -> String {
@@ -77,19 +77,11 @@ pub fn persist<T, E: Into<Failure>>(
             match call().await.map_err(Into::into) {
                 Err(failure) if failure.is_throttling() => debug!("cannot {what} yet: {failure}"),
                 Err(failure) if failure.is_passing() => warn!("cannot {what}, and will try again: {failure}"),
-                settled => return settled.map(Some),
+                settled => return settled,
             }
             tokio::time::sleep(backoff(failures)).await;
             failures += 1;
         }
     };
-    let stop = async {
-        while !run.is_stopping() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        Ok(None)
-    };
-    runtime().block_on(async {
-        tokio::select! { biased; stopped = stop => stopped, settled = attempts => settled }
-    })
+    runtime().block_on(unless_stopped(run, attempts)).transpose()
 }

@@ -16,6 +16,7 @@ use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use processor::Run;
 use tokio::runtime::Runtime;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,6 +50,16 @@ pub fn config(region: Option<&str>, endpoint: Option<&str>) -> SdkConfig {
     }
     let config = runtime().block_on(loader.load());
     if config.region().is_some() { config } else { config.into_builder().region(Region::new("us-east-1")).build() }
+}
+
+/// Waits for some work, or gives it up once the run is stopping.
+async fn unless_stopped<T>(run: &Run, work: impl Future<Output = T>) -> Option<T> {
+    let stop = async {
+        while !run.is_stopping() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::select! { biased; () = stop => None, done = work => Some(done) }
 }
 
 fn timeouts(reply: Duration) -> TimeoutConfig {

@@ -13,28 +13,30 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use processor::config::Pattern;
-use processor::{Body, Result, Source};
+use processor::{Body, Result, Run, Source};
 
 pub use http::request;
 pub use location::Location;
 
 /// The bytes of one file, as stored: a path, or a `file://`, `s3://` or `http(s)://` location.
 pub fn open(location: &str, region: Option<&str>) -> Result<Box<dyn Read + Send>> {
-    Store { region: region.map(String::from), endpoint: None }.open(Location::parse(location)?)
+    Store { region: region.map(String::from), ..Store::default() }.open(Location::parse(location)?)
 }
 
 /// What tells one content of a file from another, if the store says so without sending it.
 pub fn version(location: &str) -> Result<Option<String>> {
-    let entry = Store { region: None, endpoint: None }.file(Location::parse(location)?)?;
+    let entry = Store::default().file(Location::parse(location)?)?;
     Ok(entry.and_then(|entry| entry.source.version))
 }
 
 /// How to reach S3. What is `None` comes from the environment.
-#[derive(Clone)]
+#[derive(Default)]
 #[cfg_attr(not(feature = "aws"), expect(dead_code))]
 pub struct Store {
     pub region: Option<String>,
     pub endpoint: Option<String>,
+    /// The run whose stop a silent store must not hold up.
+    pub run: Option<Run>,
 }
 
 /// A file that has been found but not opened.
@@ -52,7 +54,7 @@ pub enum Content {
     Stdin,
     Url(String),
     #[cfg(feature = "aws")]
-    Object(super::aws::s3::Object),
+    Object(Box<super::aws::s3::Download>),
 }
 
 /// Opens a file whose fetching may have begun already.
@@ -66,7 +68,7 @@ impl Store {
                 Location::Local(path) => Box::new(File::open(path)?),
                 Location::Http(url) => http::get(url)?.body,
                 #[cfg(feature = "aws")]
-                Location::S3 { bucket, key } => Box::new(self.bucket(bucket).object(key)?.download()),
+                Location::S3 { bucket, key } => Box::new(self.bucket(bucket).open(key)?),
             })
         };
         open().with_context(|| format!("cannot read {location}"))
@@ -99,6 +101,6 @@ impl Store {
 
     #[cfg(feature = "aws")]
     fn bucket(&self, name: &str) -> super::aws::s3::Bucket {
-        super::aws::s3::Bucket::new(name, self.region.as_deref(), self.endpoint.as_deref())
+        super::aws::s3::Bucket::new(name, self.region.as_deref(), self.endpoint.as_deref()).within(self.run.as_ref())
     }
 }

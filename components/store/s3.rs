@@ -7,14 +7,14 @@ use processor::Result;
 
 use super::glob::Glob;
 use super::{Content, Entry};
-use crate::components::aws::s3::Bucket;
+use crate::components::aws::s3::{Bucket, Object};
 
 pub fn file(bucket: &Bucket, key: &str) -> Result<Option<Entry>> {
     if key.is_empty() || key.ends_with('/') {
         return Ok(None);
     }
     match bucket.object(key) {
-        Ok(object) => Ok(Some(Entry { source: object.source(), content: Content::Object(object) })),
+        Ok(object) => Ok(Some(entry(object))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         // A role that may list only some prefixes is refused, not told that no key is spelt like the glob.
         Err(error) if error.kind() == ErrorKind::PermissionDenied && Glob::parse(key).is_some() => Ok(None),
@@ -37,12 +37,17 @@ pub fn list(
         let Some(relative) = object.key.strip_prefix(&glob.folder) else { continue };
         let hidden = relative.split('/').any(|name| glob.hides(Path::new(name)));
         if !hidden && glob.matches(Path::new(relative)) && keep(object.key.as_bytes()) {
-            let mut source = object.source();
-            source.relative = Some(relative.into());
-            if !each(Entry { source, content: Content::Object(object) }) {
+            let relative = relative.to_owned();
+            let mut entry = entry(object);
+            entry.source.relative = Some(relative);
+            if !each(entry) {
                 break;
             }
         }
     }
     Ok(())
+}
+
+fn entry(object: Object) -> Entry {
+    Entry { source: object.source(), content: Content::Object(Box::new(object.download())) }
 }

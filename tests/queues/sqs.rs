@@ -84,6 +84,7 @@ fn bad_messages_and_objects_become_rejects_and_block_nothing() {
     queue.send("no location");
     queue.send(queue.bucket.url("vanished"));
     queue.announce(&gzip("9\n".repeat(9))[..15]);
+    queue.announce("");
     queue.announce("0\n1\n");
     let mut daemon = Daemon::with_rejects(&(plain(&queue, &proxy.url()) + "\nAttempts = 2"));
     daemon.until("the queue is empty", |_| queue.depth() == [0, 0]);

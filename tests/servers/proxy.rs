@@ -4,7 +4,6 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -13,8 +12,8 @@ use parking_lot::Mutex;
 pub enum Fault {
     /// Passes it on.
     None,
-    /// Passes it on after a wait.
-    Delay(Duration),
+    /// Says nothing until the client hangs up.
+    Stall,
     /// Passes it on, and hangs up after this many bytes of the reply's body.
     Cut(usize),
     /// Passes it on, and hangs up instead of replying.
@@ -189,10 +188,7 @@ fn serve(mut client: TcpStream, server: u16, state: Arc<Mutex<State>>) -> io::Re
     };
     let reply = match fault {
         Fault::None => request.forward(server)?,
-        Fault::Delay(time) => {
-            thread::sleep(time);
-            request.forward(server)?
-        }
+        Fault::Stall => return client.read(&mut [0]).map(drop),
         Fault::Cut(length) => {
             let mut reply = request.forward(server)?;
             reply.truncate(memchr::memmem::find(&reply, b"\r\n\r\n").map_or(0, |end| end + 4 + length));

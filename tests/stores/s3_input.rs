@@ -71,7 +71,7 @@ fn cut_bodies_are_resumed_and_refusals_waited_out() {
     );
     folder.run(&files(&bucket, "big.csv")).status(0);
     assert!(folder.text("out/all.csv") == content);
-    assert_eq!(proxy.count(|request| request.header("range") == "bytes=1500000-2097151"), 1);
+    assert_eq!(proxy.count(|request| request.header("range") == "bytes=1500000-4194303"), 1);
     assert_eq!(proxy.count(|request| is_download(request) && request.header("if-match").is_empty()), 0);
 }
 
@@ -105,27 +105,56 @@ fn a_bucket_in_another_region_is_found() {
 }
 
 #[test]
-fn a_killed_batch_resumes_from_s3_to_s3() {
-    let (folder, bucket, proxy) = behind_proxy();
-    let target = Bucket::new();
-    for n in 0..8 {
-        bucket.put(&format!("{n}.csv.gz"), gzip(rows(n * 1000..(n + 1) * 1000)));
+fn objects_that_outgrow_the_memory_for_reading_ahead_take_turns() {
+    let (folder, bucket, _proxy) = behind_proxy();
+    for n in 0..3 {
+        bucket.put(&n.to_string(), wide_rows(n * 9000..(n + 1) * 9000));
     }
-    let topology = format!(
-        "[general]\ncheckpoint_interval = '20ms'\n{}RotateInterval = '50ms'\n\
-         [upload]\nname = 'S3'\nconfig = {{ Bucket = '{}', SourceBasePath = 'out', StagingPath = 'staging' }}",
-        copy(&format!("Files = ['{}']", bucket.url("")), "out/{{.Rotation}}.csv.gz"),
-        target.name
-    );
-    // The last object is held back, so that the batch cannot finish.
-    proxy.fail(1, Fault::Delay(std::time::Duration::from_secs(100)), |request| request.target.contains("/7.csv.gz"));
-    let run = folder.start(&topology);
-    eventually("some records are uploaded", || target.lines().len() >= 2000);
-    run.signal(Signal::KILL);
-    assert_eq!(run.wait().code, None);
+    folder.run(&format!("general.buffer_memory = '1MiB'\n{}", files(&bucket, ""))).status(0);
+    assert!(folder.text("out/all.csv") == wide_rows(0..27_000));
+}
 
-    let before = proxy.count(is_download);
+#[test]
+fn a_killed_or_stopped_batch_resumes_from_s3_to_s3() {
+    for (signal, status) in [(Signal::KILL, None), (Signal::TERM, Some(143))] {
+        let (folder, bucket, proxy) = behind_proxy();
+        let target = Bucket::new();
+        for n in 0..8 {
+            bucket.put(&format!("{n}.csv.gz"), gzip(rows(n * 1000..(n + 1) * 1000)));
+        }
+        let topology = format!(
+            "[general]\ncheckpoint_interval = '20ms'\n{}RotateInterval = '50ms'\n\
+             [upload]\nname = 'S3'\nconfig = {{ Bucket = '{}', SourceBasePath = 'out', StagingPath = 'staging' }}",
+            copy(&format!("Files = ['{}']", bucket.url("")), "out/{{.Rotation}}.csv.gz"),
+            target.name
+        );
+        proxy.fail(usize::MAX, Fault::Stall, |request| request.target.contains("/7.csv.gz"));
+        let run = folder.start(&topology);
+        eventually("all but the last object is uploaded", || target.lines().len() == 7000);
+        run.signal(signal);
+        assert_eq!(run.wait().code, status);
+
+        proxy.up();
+        let finished = |request: &Request| is_download(request) && !request.target.contains("/7.csv.gz");
+        let before = proxy.count(finished);
+        folder.run(&topology).status(0);
+        assert_once(&target.lines(), 0..8000);
+        assert_eq!(proxy.count(finished), before, "it started over");
+    }
+}
+
+#[test]
+fn a_batch_that_fails_within_an_object_resumes_there() {
+    let (folder, bucket, proxy) = behind_proxy();
+    let content = wide_rows(0..9000);
+    bucket.put("big.csv", &content);
+    let topology = format!("general.checkpoint_interval = '1ms'\n{}", files(&bucket, "big.csv"));
+    let denied = Fault::reply(403, "<Error><Code>AccessDenied</Code></Error>");
+    proxy.fail(usize::MAX, denied, |request| request.header("range").starts_with("bytes=8"));
+    folder.run(&topology).status(1).says(&bucket.url("big.csv")).says("AccessDenied");
+    assert_eq!(folder.published("out"), [""; 0]);
+
+    proxy.up();
     folder.run(&topology).status(0);
-    assert_once(&target.lines(), 0..8000);
-    assert!(proxy.count(is_download) - before < 8, "it started over");
+    assert!(folder.text("out/all.csv") == content);
 }

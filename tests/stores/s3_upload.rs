@@ -1,5 +1,10 @@
 //! The S3 upload.
 
+use std::io::Write;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
 use super::s3_input::behind_proxy;
 use super::{assert_once, copy, rows, wide_rows};
 use crate::program::{Folder, Running, eventually, gzip};
@@ -154,17 +159,39 @@ fn a_lost_reply_does_not_store_a_file_twice() {
 }
 
 #[test]
-fn a_store_that_was_down_gets_the_backlog() {
+fn a_store_that_is_down_fills_a_bounded_backlog_which_drains_when_it_returns() {
     let (folder, bucket, proxy) = behind_proxy();
     proxy.down();
-    let run = daemon(folder.put("in.csv", rows(0..5)), &bucket, "50ms", "Interval = '100ms'\nRetries = 1", 5);
-    folder.put("next", rows(5..9));
-    std::fs::rename(folder.path("next"), folder.path("in.csv")).unwrap();
-    eventually("both files have failed", || folder.lines("staging").len() == 9 && proxy.count(|_| true) > 4);
-    proxy.up();
-    eventually("the backlog is sent", || folder.published("staging").is_empty());
-    run.stop().status(0);
-    assert_once(&bucket.lines(), 0..9);
+    let topology = copy("Files = ['-']", "out/{{.Rotation}}.csv") + "RotateSize = '1MB'\n";
+    let more = upload(&bucket, "Interval = '100ms'\nRetries = 1");
+    folder.put("t.toml", format!("general.upload_backlog = '2MB'\n{topology}{more}"));
+    let mut run = Running::spawn(folder.command(&["t.toml"]).stdin(Stdio::piped()));
+
+    // The pipe gets as much as the program takes, until it has taken nothing for a second.
+    let (mut pipe, sent, enough) = (run.child.stdin.take().unwrap(), AtomicUsize::new(0), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !enough.load(Relaxed) && sent.load(Relaxed) < 200_000 {
+                let first = sent.fetch_add(50, Relaxed);
+                pipe.write_all(wide_rows(first..first + 50).as_bytes()).unwrap();
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            drop(pipe);
+        });
+        let waiting = || folder.published("staging").len();
+        eventually("the input is held back", || {
+            let stats = run.stdout();
+            waiting() >= 2
+                && stats.lines().rfind(|line| line.starts_with("Stats:")).is_some_and(|l| l.contains("1s[w:0 r:0]"))
+        });
+        enough.store(true, Relaxed);
+        proxy.up();
+    });
+    run.wait().status(0);
+    let sent = sent.into_inner();
+    assert!(sent < 100_000, "it took {sent} records of a kilobyte with the store down");
+    assert_once(&bucket.lines(), 0..sent);
+    assert_eq!(folder.published("staging"), [""; 0]);
 }
 
 #[test]

@@ -1,60 +1,112 @@
 //! Reads an object as ranges that are fetched ahead, several at once.
 
 use std::collections::VecDeque;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use aws_sdk_s3::operation::get_object::GetObjectOutput;
+use processor::Run;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 
-use super::{CONFLICT, Object, TRANSIENT};
-use crate::components::aws::{root_cause, runtime};
+use super::{Bucket, CONFLICT, Object, PAST_THE_END, TRANSIENT};
+use crate::components::aws::{root_cause, runtime, unless_stopped};
 
 const RANGE_SIZE: u64 = 4 << 20;
-/// Smaller, because every object that waits in the engine's queue holds one.
-const FIRST_RANGE_SIZE: u64 = 2 << 20;
-/// The most ranges that one download fetches ahead.
-const WINDOW: usize = 8;
-/// Every download may fetch one range ahead. More come out of this allowance, which all share and
-/// none waits for, so that memory is bounded and no download can starve another.
-static EXTRA_RANGES: Semaphore = Semaphore::const_new(12);
+/// How many ranges a download holds at once, unless a [`ReadAhead`] says otherwise.
+const WINDOW: usize = 4;
+const WIDEST_WINDOW: usize = 8;
 
 /// The bytes of an object. A broken connection is resumed where it broke.
 pub struct Download {
     object: Arc<Object>,
+    window: usize,
     /// Where the first range that has not been asked for starts.
     asked: u64,
     ahead: VecDeque<Fetch>,
-    current: Cursor<Vec<u8>>,
-    failed: bool,
+    /// The range that is being read. An error is final.
+    current: io::Result<Cursor<Vec<u8>>>,
+    /// Its share of a [`ReadAhead`].
+    room: Option<OwnedSemaphorePermit>,
 }
 
-struct Fetch {
-    task: JoinHandle<io::Result<Vec<u8>>>,
-    allowance: Option<SemaphorePermit<'static>>,
-}
+struct Fetch(JoinHandle<io::Result<Vec<u8>>>);
 
 impl Drop for Fetch {
     fn drop(&mut self) {
-        self.task.abort();
+        self.0.abort();
+    }
+}
+
+/// The memory for downloads that begin before they are read: a window for each worker, and a spare.
+///
+/// It is counted in bytes, so that many small objects are on their way at once, or a few large ones.
+pub struct ReadAhead {
+    room: Arc<Semaphore>,
+    window: usize,
+    run: Run,
+}
+
+impl ReadAhead {
+    pub fn new(run: &Run) -> ReadAhead {
+        let windows = run.workers() + 1;
+        let ranges = (run.buffer_memory() / RANGE_SIZE as usize).clamp(2, windows * WIDEST_WINDOW);
+        let room = Arc::new(Semaphore::new(ranges * RANGE_SIZE as usize));
+        ReadAhead { room, window: (ranges / windows).max(2), run: run.clone() }
+    }
+
+    /// Begins a download once there is room, which is when enough earlier ones have been dropped.
+    pub fn begin(&self, download: &mut Download) {
+        let bytes = download.object.size.min(self.window as u64 * RANGE_SIZE);
+        let room = self.room.clone().acquire_many_owned(bytes as u32);
+        if let Some(room) = runtime().block_on(unless_stopped(&self.run, room)) {
+            (download.room, download.window) = (room.ok(), self.window);
+            download.fetch_ahead(None);
+        }
+    }
+}
+
+impl Bucket {
+    /// The bytes that a key holds now. It takes one request less than [`Bucket::object`] would.
+    pub fn open(&self, key: &str) -> io::Result<Download> {
+        let reply = match self.wait(self.persist(key, || self.get(key, 0..RANGE_SIZE, None))) {
+            Err(error) if error.kind() == PAST_THE_END => return Ok(self.object(key)?.download()),
+            reply => reply?,
+        };
+        let total = |range: &String| range.rsplit('/').next()?.parse().ok();
+        let size = reply.content_range.as_ref().map_or(reply.content_length, total);
+        let size = size.ok_or_else(|| io::Error::other("the store did not say how large the object is"))?;
+        let mut download = self.describe(key.into(), Some(size), reply.e_tag.clone(), reply.last_modified).download();
+        download.fetch_ahead(Some(reply));
+        Ok(download)
+    }
+
+    async fn get(&self, key: &str, range: Range<u64>, etag: Option<&str>) -> io::Result<GetObjectOutput> {
+        self.call(|client| {
+            let get = client.get_object().bucket(&*self.name).key(key).set_if_match(etag.map(String::from));
+            get.range(format!("bytes={}-{}", range.start, range.end - 1)).send()
+        })
+        .await
     }
 }
 
 impl Object {
-    /// Its bytes. Nothing is fetched before [`Download::prefetch`] or the first read.
+    /// Its bytes. Nothing is fetched before [`ReadAhead::begin`] or the first read.
     pub fn download(self) -> Download {
-        Download { object: Arc::new(self), asked: 0, ahead: VecDeque::new(), current: Cursor::default(), failed: false }
+        let (object, current) = (Arc::new(self), Ok(Cursor::default()));
+        Download { object, window: WINDOW, asked: 0, ahead: VecDeque::new(), current, room: None }
     }
 
-    async fn fetch(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+    /// `reply` is that to a first request for the range, if one has been made.
+    async fn fetch(&self, range: Range<u64>, mut reply: Option<GetObjectOutput>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
         let mut failures = 0;
         loop {
             let before = bytes.len();
-            match self.append(range.start + before as u64..range.end, &mut bytes).await {
+            match self.append(range.start + before as u64..range.end, reply.take(), &mut bytes).await {
                 Ok(()) => return Ok(bytes),
-                Err(error) if error.kind() == CONFLICT => {
+                Err(error) if [CONFLICT, PAST_THE_END].contains(&error.kind()) => {
                     return Err(io::Error::other("the object was replaced while it was being read; run again"));
                 }
                 Err(error) if bytes.len() > before => {
@@ -66,15 +118,13 @@ impl Object {
         }
     }
 
-    /// Makes one request for a range, and keeps what arrives of it.
-    async fn append(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> io::Result<()> {
-        let span = format!("{}-{}", range.start, range.end - 1);
-        let request = |client: aws_sdk_s3::Client| {
-            let get = client.get_object().bucket(&*self.bucket.name).key(&self.key);
-            get.range(format!("bytes={span}")).set_if_match(self.etag.clone()).send()
+    /// Takes one reply for a range, and keeps what arrives of it.
+    async fn append(&self, range: Range<u64>, reply: Option<GetObjectOutput>, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let mut reply = match reply {
+            Some(reply) => reply,
+            None => self.bucket.get(&self.key, range.clone(), self.etag.as_deref()).await?,
         };
-        let mut reply = self.bucket.call(request).await?;
-        let exact = |given: &String| given.starts_with(&format!("bytes {span}/"));
+        let exact = |given: &String| given.starts_with(&format!("bytes {}-{}/", range.start, range.end - 1));
         if !reply.content_range.as_ref().map_or(range == (0..self.size), exact) {
             return Err(io::Error::other("the store did not send the range of bytes that it was asked for"));
         }
@@ -96,44 +146,44 @@ impl Object {
 }
 
 impl Download {
-    /// Starts to fetch the first range. The others follow once reading begins.
-    pub fn prefetch(&mut self) {
-        self.fetch_ahead(1);
+    /// What it reads.
+    pub fn object(&self) -> &Object {
+        &self.object
     }
 
-    fn fetch_ahead(&mut self, window: usize) {
-        while self.ahead.len() < window && self.asked < self.object.size {
-            let mut allowance = None;
-            if !self.ahead.is_empty() {
-                let Ok(permit) = EXTRA_RANGES.try_acquire() else { return };
-                allowance = Some(permit);
-            }
-            let range = self.asked
-                ..self.object.size.min(self.asked + if self.asked == 0 { FIRST_RANGE_SIZE } else { RANGE_SIZE });
+    /// Waits for the first bytes, if they have been asked for. A failure is left for the first read.
+    pub fn wait_for_start(&mut self) {
+        if !self.ahead.is_empty() {
+            self.advance();
+        }
+    }
+
+    fn fetch_ahead(&mut self, mut reply: Option<GetObjectOutput>) {
+        while self.ahead.len() < self.window && self.asked < self.object.size {
+            let range = self.asked..self.object.size.min(self.asked + RANGE_SIZE);
             self.asked = range.end;
-            let object = self.object.clone();
-            self.ahead.push_back(Fetch { task: runtime().spawn(async move { object.fetch(range).await }), allowance });
+            let (object, reply) = (self.object.clone(), reply.take());
+            self.ahead.push_back(Fetch(runtime().spawn(async move { object.fetch(range, reply).await })));
+        }
+    }
+
+    fn advance(&mut self) {
+        self.current = Ok(Cursor::default());
+        self.fetch_ahead(None);
+        if let Some(mut next) = self.ahead.pop_front() {
+            self.current = self.object.bucket.wait(async { (&mut next.0).await? }).map(Cursor::new);
         }
     }
 }
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.failed {
-            return Err(io::Error::other("an earlier part of the object could not be read"));
+        if self.current.as_ref().is_ok_and(|range| range.position() == range.get_ref().len() as u64) {
+            self.advance();
         }
-        if self.current.position() == self.current.get_ref().len() as u64 {
-            self.current = Cursor::default();
-            self.prefetch();
-            let Some(mut next) = self.ahead.pop_front() else { return Ok(0) };
-            if let Some(first) = self.ahead.front_mut() {
-                first.allowance = None;
-            }
-            self.fetch_ahead(WINDOW);
-            let fetched = runtime().block_on(&mut next.task).map_err(io::Error::other).flatten();
-            self.failed = fetched.is_err();
-            self.current = Cursor::new(fetched?);
+        match &mut self.current {
+            Ok(range) => range.read(buffer),
+            Err(error) => Err(std::mem::replace(error, ErrorKind::BrokenPipe.into())),
         }
-        self.current.read(buffer)
     }
 }

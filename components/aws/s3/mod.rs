@@ -19,14 +19,19 @@ use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumVal
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::DateTime;
 use parking_lot::Mutex;
-use processor::Source;
+use processor::{Feed, Run, Source};
 
-use super::{explain, is_transient, runtime};
+pub use self::download::{Download, ReadAhead};
+use super::{explain, is_transient, runtime, unless_stopped};
 
 /// The kind of the errors that are worth another try.
 const TRANSIENT: ErrorKind = ErrorKind::ResourceBusy;
 /// The kind of the error for an `If-Match` or `If-None-Match` that does not hold.
 const CONFLICT: ErrorKind = ErrorKind::AlreadyExists;
+/// The kind of the error for a range that starts after an object's last byte.
+const PAST_THE_END: ErrorKind = ErrorKind::NotSeekable;
+/// How long a read may hold up a stop.
+const GRACE: Duration = Duration::from_secs(3);
 /// Failures in a row after which a request is given up, 13 to 26 seconds after the first.
 const ATTEMPTS: u32 = 8;
 
@@ -38,6 +43,8 @@ pub struct Bucket {
     client: Arc<Mutex<Client>>,
     /// Whether the store is Amazon's own, not a compatible one.
     amazon: bool,
+    /// The run whose stop ends the wait for a read.
+    run: Option<Run>,
 }
 
 /// One version of an object.
@@ -66,15 +73,21 @@ impl Bucket {
                     .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
                     .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
             }
-            Bucket { name: name.into(), client: Arc::new(Mutex::new(Client::from_conf(config.build()))), amazon }
+            let client = Arc::new(Mutex::new(Client::from_conf(config.build())));
+            Bucket { name: name.into(), client, amazon, run: None }
         };
         let identity = [Some(name), region, endpoint].map(|part| part.map(String::from));
         KNOWN.lock().entry(identity).or_insert_with(connect).clone()
     }
 
+    /// The same bucket, whose reads end in [`Feed::stopped`] rather than hold up a run's stop.
+    pub fn within(self, run: Option<&Run>) -> Bucket {
+        Bucket { run: run.cloned(), ..self }
+    }
+
     /// Whether a bucket could be called this. Old and compatible stores allow more than S3 does now.
     pub fn is_name(name: &str) -> bool {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        (1..=255).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
     }
 
     /// The `s3://` location of a key.
@@ -85,7 +98,7 @@ impl Bucket {
     /// The object that a key holds now.
     pub fn object(&self, key: &str) -> io::Result<Object> {
         let head = || self.call(|client| client.head_object().bucket(&*self.name).key(key).send());
-        let head = runtime().block_on(self.persist(key, head))?;
+        let head = self.wait(self.persist(key, head))?;
         Ok(self.describe(key.into(), head.content_length, head.e_tag, head.last_modified))
     }
 
@@ -106,7 +119,7 @@ impl Bucket {
                     let list = client.list_objects_v2().bucket(&*self.name).prefix(prefix);
                     list.set_delimiter((!deep).then(|| "/".into())).set_continuation_token(token.clone()).send()
                 };
-                match runtime().block_on(self.persist(prefix, || self.call(request))) {
+                match self.wait(self.persist(prefix, || self.call(request))) {
                     Ok(page) => {
                         next_page = page.next_continuation_token.filter(|token| !token.is_empty()).map(Some);
                         objects = page.contents.unwrap_or_default().into_iter();
@@ -120,13 +133,24 @@ impl Bucket {
     /// Removes an object, if it is there.
     pub fn delete(&self, key: &str) -> io::Result<()> {
         let delete = || self.call(|client| client.delete_object().bucket(&*self.name).key(key).send());
-        runtime().block_on(self.persist(key, delete)).map(drop)
+        self.wait(self.persist(key, delete)).map(drop)
     }
 
     fn describe(&self, key: String, size: Option<i64>, etag: Option<String>, modified: Option<DateTime>) -> Object {
         // Listings of some stores give fractions of a second, which their other replies lack.
         let modified = modified.and_then(|time| DateTime::from_secs(time.secs()).try_into().ok());
         Object { bucket: self.clone(), key, size: size.unwrap_or(0).unsigned_abs(), etag, modified }
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        let Some(run) = &self.run else { return runtime().block_on(work) };
+        runtime().block_on(async {
+            let mut work = std::pin::pin!(work);
+            match unless_stopped(run, &mut work).await {
+                Some(done) => done,
+                None => tokio::time::timeout(GRACE, work).await.unwrap_or_else(|_| Err(Feed::stopped())),
+            }
+        })
     }
 
     /// Makes a request once, or twice if the reply says that the bucket is in another region.
@@ -192,6 +216,7 @@ fn failure<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpRe
         Some(403) => ErrorKind::PermissionDenied,
         Some(404) => ErrorKind::NotFound,
         Some(412) => CONFLICT,
+        Some(416) => PAST_THE_END,
         _ => ErrorKind::Other,
     };
     io::Error::new(kind, explain(error))

@@ -30,7 +30,9 @@ impl List {
     /// Sends every file, until the receiver is gone.
     pub(super) fn find(&self, feed: &Feed, found: &Sender<Box<Entry>>) -> Result<()> {
         let mut finder = Finder { list: self, feed, found, stopped: false, lists: vec![] };
-        self.files.chunks(LOOKUPS).try_for_each(|texts| finder.entries(texts))
+        let found = self.files.chunks(LOOKUPS).try_for_each(|texts| finder.entries(texts));
+        // A stop breaks off the wait for stdin or for a store with an error.
+        if finder.is_over() { Ok(()) } else { found }
     }
 
     /// The file that an entry names, if it names just one.
@@ -115,8 +117,7 @@ impl Finder<'_> {
         self.lists.push(name.clone());
         let read = self.read_lines(reader);
         self.lists.pop();
-        // A stop breaks off a list on stdin with an error.
-        if self.is_over() { Ok(()) } else { read.with_context(|| format!("in the list {name}")) }
+        read.with_context(|| format!("in the list {name}"))
     }
 
     fn read_lines(&mut self, reader: impl Read + Send + 'static) -> Result<()> {

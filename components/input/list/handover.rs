@@ -1,10 +1,14 @@
 //! Hands files to the engine in the order of the listing, with objects already on their way.
+//!
+//! One thread lists, one begins downloads, and the input's own waits for their first bytes. A worker
+//! that waited for them instead would leave its core idle and hold up checkpoints.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
 use anyhow::Context;
+use crossbeam_channel::{Receiver, Sender, bounded};
 use processor::{Body, Feed, Result};
 use rustix::fs::{Mode, OFlags};
 
@@ -13,16 +17,36 @@ use crate::components::store::{self, Content, Entry, Opener};
 
 /// How many files the listing may be ahead of the reading.
 const LISTED_AHEAD: usize = 1 << 16;
+/// How many downloads may have begun beyond those that the engine has.
+const BEGUN_AHEAD: usize = 64;
 
 pub fn feed_all(list: &List, feed: &Feed) -> Result<()> {
-    let (sender, found) = crossbeam_channel::bounded(LISTED_AHEAD);
-    // Each side fails the run itself, because that is what wakes the other.
+    let ((to_listed, listed), (to_begun, begun)) = (bounded(LISTED_AHEAD), bounded(BEGUN_AHEAD));
+    // Each side fails the run itself, because that is what wakes the others.
     let report = |result: Result<()>| result.unwrap_or_else(|error| feed.run().fail(error));
     std::thread::scope(|scope| {
-        scope.spawn(move || report(list.find(feed, &sender)));
-        report(found.into_iter().take_while(|_| !feed.run().is_stopping()).try_for_each(|entry| add(*entry, feed)));
+        scope.spawn(move || report(list.find(feed, &to_listed)));
+        scope.spawn(move || begin_downloads(listed, to_begun, feed));
+        report(begun.into_iter().take_while(|_| !feed.run().is_stopping()).try_for_each(|entry| add(*entry, feed)));
     });
     Ok(())
+}
+
+#[cfg_attr(not(feature = "aws"), expect(unused))]
+fn begin_downloads(listed: Receiver<Box<Entry>>, begun: Sender<Box<Entry>>, feed: &Feed) {
+    #[cfg(feature = "aws")]
+    let ahead = crate::components::aws::s3::ReadAhead::new(feed.run());
+    for mut entry in listed {
+        #[cfg(feature = "aws")]
+        if let Content::Object(download) = &mut entry.content
+            && feed.wants(&entry.source)
+        {
+            ahead.begin(download);
+        }
+        if begun.send(entry).is_err() {
+            return;
+        }
+    }
 }
 
 fn add(Entry { mut source, content }: Entry, feed: &Feed) -> Result<()> {
@@ -37,12 +61,9 @@ fn add(Entry { mut source, content }: Entry, feed: &Feed) -> Result<()> {
         Content::File(path) => Box::new(|| Ok(Body::File(File::open(path)?))),
         Content::Url(url) => store::request(url, &mut source)?,
         #[cfg(feature = "aws")]
-        Content::Object(object) => {
-            let mut download = object.download();
-            if feed.wants(&source) {
-                download.prefetch();
-            }
-            Box::new(|| Ok(Body::Reader(Box::new(download))))
+        Content::Object(mut download) => {
+            download.wait_for_start();
+            Box::new(|| Ok(Body::Reader(download)))
         }
     };
     feed.add(source, open)

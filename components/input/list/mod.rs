@@ -101,11 +101,12 @@ impl Input for List {
                 );
             }
         }
-        let store = Store { region: config.region, endpoint: config.endpoint };
+        let store = Store { region: config.region, endpoint: config.endpoint, run: None };
         Ok(List { files, match_path: config.match_path, follow: config.follow, store })
     }
 
     fn run(&mut self, feed: &Feed) -> Result<()> {
+        self.store.run = Some(feed.run().clone());
         if self.follow { follow::follow(self, feed) } else { handover::feed_all(self, feed) }
     }
 }

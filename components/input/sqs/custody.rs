@@ -147,26 +147,14 @@ impl Keeper {
             let entries = entries.flat_map(|(id, handle)| {
                 DeleteMessageBatchRequestEntry::builder().id(id).receipt_handle(handle).build()
             });
-            return Ok(self
-                .client
-                .delete_message_batch()
-                .queue_url(url)
-                .set_entries(Some(entries.collect()))
-                .send()
-                .await?
-                .failed);
+            let request = self.client.delete_message_batch().queue_url(url).set_entries(Some(entries.collect()));
+            return Ok(request.send().await?.failed);
         }
         let seconds = if step == Step::Extend { self.visibility.as_secs() as i32 } else { 0 };
         let entry = ChangeMessageVisibilityBatchRequestEntry::builder().visibility_timeout(seconds);
         let entries = entries.flat_map(|(id, handle)| entry.clone().id(id).receipt_handle(handle).build());
-        Ok(self
-            .client
-            .change_message_visibility_batch()
-            .queue_url(url)
-            .set_entries(Some(entries.collect()))
-            .send()
-            .await?
-            .failed)
+        let request = self.client.change_message_visibility_batch().queue_url(url);
+        Ok(request.set_entries(Some(entries.collect())).send().await?.failed)
     }
 
     fn settle(&self, url: &str, step: Step, handles: &[Arc<str>], sent: Result<Vec<BatchResultErrorEntry>, Failure>) {

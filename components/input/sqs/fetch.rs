@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::notice::{Notices, Object};
 use super::{Config, Message};
-use crate::components::aws::s3::{self, Bucket};
+use crate::components::aws::s3::{Bucket, Download};
 
 /// How long an object that is being read may hold up a stop.
 const GRACE: Duration = Duration::from_secs(5);
@@ -62,6 +62,7 @@ impl Fetcher<'_> {
                     continue;
                 }
                 Err(Trouble::Missing) => "it does not exist".into(),
+                Err(Trouble::Store(_)) if self.feed.run().is_stopping() => return Ok(()),
                 Err(Trouble::Store(cause)) => cause,
             };
             warn!("cannot read {url}, so its message will come again: {cause}");
@@ -78,30 +79,25 @@ impl Fetcher<'_> {
     }
 
     fn read(&self, object: &Object) -> Result<(), Trouble> {
-        let bucket = self.config.bucket(&object.bucket);
-        let found = find(&bucket, object).map_err(|error| Trouble::from(&error))?;
-        let mut source = found.source();
+        let bucket = self.config.bucket(&object.bucket).within(Some(self.feed.run()));
+        let download = open(&bucket, object).map_err(|error| Trouble::from(&error))?;
+        let mut source = download.object().source();
         // The queue says what is left to read, not the state folder.
         source.version = None;
         source.url = Some(object.path.clone());
         self.feed.expect(1, source.size.unwrap_or_default());
         let trouble = Arc::new(OnceLock::new());
-        let body = Watched {
-            download: found.download(),
-            run: self.feed.run().clone(),
-            stopped: None,
-            trouble: trouble.clone(),
-        };
+        let body = Watched { download, run: self.feed.run().clone(), stopped: None, trouble: trouble.clone() };
         let read = self.feed.read(source, body);
         // If it is the run that has failed, making the reject fails too.
         trouble.get().cloned().map_or(read.map_err(|error| Trouble::Damaged(format!("{error:#}"))), Err)
     }
 }
 
-fn find(bucket: &Bucket, object: &Object) -> io::Result<s3::Object> {
-    match (bucket.object(&object.key), &object.undecoded) {
+fn open(bucket: &Bucket, object: &Object) -> io::Result<Download> {
+    match (bucket.open(&object.key), &object.undecoded) {
         (Err(error), Some(key)) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-            bucket.object(key)
+            bucket.open(key)
         }
         (found, _) => found,
     }

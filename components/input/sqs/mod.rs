@@ -157,6 +157,9 @@ impl Input for Sqs {
             Layout::Plain
         });
         let bucket = config.bucket.take().filter(|name| !name.is_empty());
+        if bucket.as_ref().is_some_and(|name| !Bucket::is_name(name)) {
+            setup.mistake("Bucket", "write just the bucket's name, without s3:// or a folder");
+        }
         let notices = Notices { layout, bucket, filter: config.file_path_filter.take() };
         Ok(Sqs { config, notices, meter: setup.meter().clone(), custody: None })
     }

@@ -4,6 +4,8 @@ use percent_encoding::percent_decode_str;
 use processor::config::Pattern;
 use serde_json::Value;
 
+use crate::components::aws::s3::Bucket;
+
 /// Where a message holds its path.
 pub enum Layout {
     /// The whole body.
@@ -100,18 +102,13 @@ impl Notices {
         // Only a plain message's own bucket comes before `Bucket`.
         let named = named.filter(|_| self.bucket.is_none() || matches!(self.layout, Layout::Plain));
         let (bucket, path) = match (named, &self.bucket) {
-            (Some(bucket), _) if is_bucket(bucket) => (bucket, format!("{scheme}://{bucket}/{key}")),
+            (Some(bucket), _) if Bucket::is_name(bucket) => (bucket, format!("{scheme}://{bucket}/{key}")),
             (Some(_), _) => return Err("the message's bucket is not a bucket's name"),
             (None, Some(bucket)) => (bucket.as_str(), key.clone()),
             (None, None) => return Err("the message names no bucket; set Bucket, or check MessageFormat"),
         };
         Ok(Object { bucket: bucket.into(), key, undecoded: None, path })
     }
-}
-
-/// The SDK would take anything else for an ARN, or fail on it for ever.
-fn is_bucket(name: &str) -> bool {
-    (1..=255).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
 }
 
 #[cfg(test)]
