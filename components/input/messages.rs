@@ -6,19 +6,26 @@ use processor::config::Size;
 use processor::{Feed, Reason, Receipt, Result, Source, Stream, format};
 
 const CHUNK: usize = 256 << 10;
+/// More than one Kinesis record holds, unless its parts are compressed.
+const LARGEST_CHUNK: usize = 16 << 20;
 
 /// One source whose messages each hold whole records.
+///
+/// Its owner flushes it whenever it is full, so that a chunk and its position share a checkpoint.
 pub struct Messages {
     feed: Feed,
     source: Source,
     stream: Stream,
     chunk: Vec<u8>,
+    /// Whether the last message left a quote open, which the next must not close.
+    open_quote: bool,
 }
 
 impl Messages {
     pub fn new(feed: &Feed, name: String) -> Result<Messages> {
         let source = Source::new(name);
-        Ok(Messages { feed: feed.clone(), stream: feed.stream(source.clone())?, source, chunk: Vec::new() })
+        let stream = feed.stream(source.clone())?;
+        Ok(Messages { feed: feed.clone(), stream, source, chunk: Vec::new(), open_quote: false })
     }
 
     /// Takes a message, which may be compressed.
@@ -34,6 +41,12 @@ impl Messages {
         }
     }
 
+    /// Whether it is time to flush.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.open_quote || self.chunk.len() >= CHUNK
+    }
+
     /// Makes a reject of a whole message.
     pub fn reject(&self, message: &[u8], reason: impl Into<Reason>) -> Result<()> {
         self.feed.reject(&self.source, message, reason, Receipt::default())
@@ -45,16 +58,20 @@ impl Messages {
     }
 
     fn append(&mut self, text: &[u8]) -> Result<()> {
+        // Only the parts of a KPL aggregate, which have no positions of their own, get this far.
+        if self.open_quote || self.chunk.len() >= LARGEST_CHUNK {
+            self.send(Receipt::default())?;
+        }
         self.chunk.extend_from_slice(text);
         if !text.ends_with(b"\n") {
             self.chunk.push(b'\n');
         }
-        // A quote that one message leaves open must not be closed by the next.
-        let open_quote = memchr::memchr_iter(b'"', text).count() % 2 == 1;
-        if open_quote || self.chunk.len() >= CHUNK { self.send(Receipt::default()) } else { Ok(()) }
+        self.open_quote = memchr::memchr_iter(b'"', text).count() % 2 == 1;
+        Ok(())
     }
 
     fn send(&mut self, receipt: Receipt) -> Result<()> {
+        self.open_quote = false;
         self.stream.send(std::mem::take(&mut self.chunk), receipt)
     }
 

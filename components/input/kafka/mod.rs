@@ -191,6 +191,12 @@ struct Partition {
     next: Option<i64>,
 }
 
+impl Partition {
+    fn flush(&mut self) -> Result<()> {
+        self.next.take().map_or(Ok(()), |next| self.messages.flush(self.claim.receipt(next)))
+    }
+}
+
 impl Partitions<'_> {
     #[inline]
     fn push(&mut self, message: &BorrowedMessage) -> Result<()> {
@@ -209,17 +215,13 @@ impl Partitions<'_> {
         }
         let partition = &mut self.all[self.last];
         partition.next = Some(message.offset() + 1);
-        partition.messages.push(message.payload().unwrap_or_default())
+        partition.messages.push(message.payload().unwrap_or_default())?;
+        if partition.messages.is_full() { partition.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
         // What was gathered for a partition that has left is for its new owner to read.
         self.all.retain(|partition| !partition.claim.is_revoked());
-        for partition in &mut self.all {
-            if let Some(next) = partition.next.take() {
-                partition.messages.flush(partition.claim.receipt(next))?;
-            }
-        }
-        Ok(())
+        self.all.iter_mut().try_for_each(Partition::flush)
     }
 }

@@ -197,10 +197,14 @@ impl Reader {
             iterator = None;
             if let Some((reply, _room)) = reply {
                 set_lag(reply.millis_behind_latest.unwrap_or_default());
-                if let Some(last) = reply.records.last() {
-                    reply.records.iter().try_for_each(|record| push(&mut messages, record))?;
-                    position = Position::After(last.sequence_number.clone());
-                    messages.flush(receipt(&position))?;
+                for (index, record) in reply.records.iter().enumerate() {
+                    push(&mut messages, record)?;
+                    if messages.is_full() || index + 1 == reply.records.len() {
+                        position = Position::After(record.sequence_number.clone());
+                        messages.flush(receipt(&position))?;
+                    }
+                }
+                if !reply.records.is_empty() {
                     records.add(reply.records.len() as u64);
                     bytes.add(reply.records.iter().map(|record| record.data.as_ref().len() as u64).sum());
                     processing.record(arrived.elapsed());
