@@ -3,14 +3,14 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use processor::format::CsvEncoder;
+use processor::format::{CsvEncoder, JsonEncoder};
 use processor::{Commit, Field, Output, Records, Result, Run, Setup};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::components::kafka::{Connection, Errors, Sasl, Tls, explain};
 
@@ -33,7 +33,10 @@ pub struct Config {
     brokers: Vec<String>,
     /// The topic to write. It must exist.
     topic: String,
-    /// The field that is the message's key. It picks the partition as Java clients do.
+    /// How a record is written: as a CSV row or as a JSON object.
+    #[serde(default)]
+    format: Format,
+    /// The field that is the message's key, unless it is empty. It picks the partition as Java clients do.
     key: Option<String>,
     /// Encrypts connections. `Tls = {}` trusts the system's authorities.
     tls: Option<Tls>,
@@ -44,11 +47,24 @@ pub struct Config {
     options: BTreeMap<String, String>,
 }
 
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Csv,
+    Jsonl,
+}
+
+enum Encoder {
+    Csv(Box<CsvEncoder>),
+    Json(Box<JsonEncoder>),
+}
+
 pub struct Kafka {
     settings: ClientConfig,
     topic: String,
     key: Option<Field>,
-    encoder: CsvEncoder,
+    encoder: Encoder,
     line: Vec<u8>,
     producer: Option<BaseProducer<Reports>>,
 }
@@ -59,7 +75,7 @@ impl Output for Kafka {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.resumable();
-        let Config { brokers, topic, key, tls, sasl, options } = config;
+        let Config { brokers, topic, format, key, tls, sasl, options } = config;
         let defaults =
             [("partitioner", "murmur2_random"), ("compression.type", "lz4"), ("queue.buffering.max.kbytes", "65536")];
         let fixed = [("enable.idempotence", "true"), ("acks", "all"), ("delivery.report.only.error", "true")];
@@ -67,7 +83,10 @@ impl Output for Kafka {
             settings: Connection { brokers, tls, sasl, options }.settings(&defaults, &fixed, setup),
             topic,
             key: key.map(|name| setup.field(&name)),
-            encoder: CsvEncoder::new(setup.csv()),
+            encoder: match format {
+                Format::Csv => Encoder::Csv(CsvEncoder::new(setup.csv()).into()),
+                Format::Jsonl => Encoder::Json(JsonEncoder::new(setup.csv()).into()),
+            },
             line: Vec::new(),
             producer: None,
         })
@@ -82,12 +101,16 @@ impl Output for Kafka {
         let producer = self.producer.as_ref().context("the output is not open")?;
         for record in records.iter() {
             self.line.clear();
-            if let Err(reason) = self.encoder.encode(record, &mut self.line) {
+            let encoded = match &mut self.encoder {
+                Encoder::Csv(encoder) => encoder.encode(record, &mut self.line),
+                Encoder::Json(encoder) => encoder.encode(record, &mut self.line),
+            };
+            if let Err(reason) = encoded {
                 records.reject(record, reason);
                 continue;
             }
             let mut message = BaseRecord::to(&self.topic).payload(&self.line[..self.line.len() - 1]);
-            message.key = self.key.map(|field| record.get(field));
+            message.key = self.key.map(|field| record.get(field)).filter(|key| !key.is_empty());
             while let Err((error, unsent)) = producer.send(message) {
                 message = unsent;
                 match error.rdkafka_error_code() {

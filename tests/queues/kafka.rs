@@ -114,6 +114,13 @@ fn the_output_keeps_each_keys_order_through_retries() {
 }
 
 #[test]
+fn the_output_writes_json() {
+    let topic = Topic::new(1);
+    write(&topic.cluster.bootstrap_servers(), "Format = 'jsonl'\nKey = 'user'", "ann,1").status(0);
+    assert_eq!(topic.messages(), [(0, "ann".into(), r#"{"user":"ann","n":"1"}"#.into())]);
+}
+
+#[test]
 fn an_oversized_record_is_a_reject_and_a_refused_write_fails_the_run() {
     let topic = Topic::new(1);
     let brokers = topic.cluster.bootstrap_servers();
