@@ -89,13 +89,16 @@ fn copy(delivery: &Delivery, target: &Path) -> io::Result<()> {
     let attempt = format!("{:?} {modified:?} {:?}", delivery.path, gethostname::gethostname());
     let hidden = TempPath::try_from_path(folder.join(format!(".{:016x}.upload", xxh3_64(attempt.as_bytes()))))?;
     remove(&hidden)?;
-    fs::copy(&delivery.path, &hidden)?;
-    let file = File::open(&hidden)?;
-    file.set_modified(modified)?;
-    file.sync_all()?;
+    if fs::hard_link(&delivery.path, &hidden).is_err() {
+        fs::copy(&delivery.path, &hidden)?;
+        File::open(&hidden)?.set_modified(modified)?;
+    }
+    File::open(&hidden)?.sync_all()?;
 
     if delivery.replace {
-        hidden.persist(target)?;
+        // A rename leaves both names if an earlier attempt made them one file. Dropping `hidden` sees to that.
+        fs::rename(&hidden, target)?;
+        drop(hidden);
     } else {
         keep_beside(hidden, target)?;
     }
