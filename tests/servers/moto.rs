@@ -15,7 +15,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'
 /// The emulator that all tests share. Each must use names of its own.
 pub fn moto() -> &'static Server {
     static MOTO: LazyLock<Server> = LazyLock::new(|| {
-        let python = python(&["moto[server]==5.2.7"]);
+        // The `server` extra would add the packages of every other service.
+        let python = python(&["moto[s3,sqs,dynamodb]==5.2.7", "flask==3.1.3", "flask-cors==6.1.0"]);
         Server::start(|port| {
             let mut command = Command::new(python);
             command.args(["-m", "moto.server", "-H", "127.0.0.1", "-p", &port.to_string()]);
