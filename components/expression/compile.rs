@@ -261,8 +261,12 @@ impl Compiler<'_> {
         if !from.casts_to(kind) {
             return Err(term.problem(format!("{from} cannot be cast to {kind}")));
         }
+        if from.is_text() && kind == Type::List {
+            let label = expression.label.clone();
+            return Ok(Expression { label, ..self.function(term, "ITEMS", vec![Operand { expression, term }])? });
+        }
         let unchanged = from == kind || from == Type::Null || (from.is_text() && kind.is_text());
-        let read_directly = expression.field().is_some() && !lenient && kind != Type::List;
+        let read_directly = expression.field().is_some() && !lenient;
         if target == Target::Plain(kind) && (unchanged || read_directly) {
             return Ok(Expression { kind, ..expression });
         }

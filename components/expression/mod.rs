@@ -9,6 +9,7 @@ pub mod convert;
 pub mod decimal;
 mod evaluate;
 mod function;
+pub mod json;
 pub mod list;
 mod lower;
 mod problem;

@@ -6,7 +6,7 @@ use std::io::Write;
 
 use super::convert::{self, DAY, Refusal, TOO_LONG};
 use super::decimal::{Decimal, Rounding, power};
-use super::function::{json, time};
+use super::function::time;
 
 /// What an expression gives, NULL aside. It is known before any record is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -221,7 +221,6 @@ impl<'a> Value<'a> {
         };
         Ok(match (self, kind) {
             (Value::Null, _) | (Value::Text(_), Type::Field | Type::Text) => self,
-            (Value::Text(text), Type::List) => return json::array_items(text, out),
             (Value::Text(text), _) => return Value::read(text, kind, mark),
             (_, Type::Field | Type::Text) => {
                 self.write(mark, out);

@@ -19,6 +19,9 @@ pub struct Config {
     /// How long a key is remembered after the record that was kept, by the clock. Unset, it is
     /// remembered for the whole run, so a daemon's memory grows with each new key.
     within: Option<Period>,
+    /// Allows `--partition`: each process drops the duplicates within its share, and none across shares.
+    #[serde(default)]
+    partial: bool,
     /// Accepted for Baker's sake. Keys are compared field by field, so they need no separator.
     #[serde(rename = "KeySeparator")]
     _key_separator: Option<Character>,
@@ -36,6 +39,13 @@ impl KeyedFilter for Dedup {
     type State = ();
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
+        if setup.partition().is_some() && !config.partial {
+            setup.mistake(
+                "Partial",
+                "under --partition this process sees only its share of the records; set Partial = true, and drop the \
+                 duplicates across shares with a second Dedup",
+            );
+        }
         Ok(Dedup { fields: setup.fields(&config.fields), within: config.within })
     }
 

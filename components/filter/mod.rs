@@ -1,13 +1,16 @@
 //! The built-in filters.
 
+mod aggregate;
 mod clause;
 mod clear_fields;
 mod concatenate;
 mod count_and_tag;
 mod crypt;
 mod dedup;
+mod exec;
 mod expand_json;
 mod expand_list;
+mod explode;
 mod external_match;
 mod format_time;
 mod hash;
@@ -19,18 +22,18 @@ mod parse;
 mod partial_clone;
 mod regex_match;
 mod replace_fields;
+mod set;
 mod set_string_from_url;
 mod slice;
-mod sql;
 mod string_match;
 mod timestamp;
 mod timestamp_range;
 mod url_escape;
 mod url_param;
+mod r#where;
 
 // What several filters share.
 mod cleared;
-mod json;
 mod key;
 mod parts;
 mod side_input;
@@ -43,14 +46,17 @@ mod value_set;
 use processor::Registry;
 
 pub fn register(registry: &mut Registry) {
+    registry.merge_filter::<aggregate::Aggregate>();
     registry.filter::<clause::ClauseFilter>();
     registry.filter::<clear_fields::ClearFields>();
     registry.filter::<concatenate::Concatenate>();
     registry.filter::<count_and_tag::CountAndTag>();
     registry.filter::<crypt::Crypt>();
     registry.keyed_filter::<dedup::Dedup>();
+    registry.filter::<exec::Exec>();
     registry.filter::<expand_json::ExpandJson>();
     registry.filter::<expand_list::ExpandList>();
+    registry.filter::<explode::Explode>();
     registry.filter::<external_match::ExternalMatch>();
     registry.filter::<format_time::FormatTime>();
     registry.filter::<hash::Hash>();
@@ -62,6 +68,7 @@ pub fn register(registry: &mut Registry) {
     registry.filter::<partial_clone::PartialClone>();
     registry.filter::<regex_match::RegexMatch>();
     registry.filter::<replace_fields::ReplaceFields>();
+    registry.filter::<set::Set>();
     registry.filter::<set_string_from_url::SetStringFromUrl>();
     registry.filter::<slice::Slice>();
     registry.filter::<string_match::StringMatch>();
@@ -69,5 +76,5 @@ pub fn register(registry: &mut Registry) {
     registry.filter::<timestamp_range::TimestampRange>();
     registry.filter::<url_escape::UrlEscape>();
     registry.filter::<url_param::UrlParam>();
-    sql::register(registry);
+    registry.filter::<r#where::Where>();
 }

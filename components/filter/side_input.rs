@@ -21,9 +21,12 @@ impl<T: Send + Sync + 'static> SideInput<T> {
         let current = Arc::new(load()?);
         let latest = Arc::new(Mutex::new(current.clone()));
         if let Some(Period(every)) = every {
-            let (run, latest) = (run.clone(), latest.clone());
+            let (run, latest) = (run.clone(), Arc::downgrade(&latest));
             std::thread::Builder::new().name("refresh".into()).spawn(move || {
-                while run.sleep(every) {
+                // A reload drops the filter while the run goes on.
+                while run.sleep(every)
+                    && let Some(latest) = latest.upgrade()
+                {
                     match load() {
                         Ok(table) => *latest.lock() = Arc::new(table),
                         Err(error) => tracing::warn!("the refresh failed, so the old table stays in use: {error:#}"),

@@ -1,6 +1,8 @@
 //! The filters, on arbitrary input and in the running program.
 
 mod arbitrary;
+mod crypt;
+mod exec;
 mod side_inputs;
 mod sources;
 

@@ -61,3 +61,15 @@ fn dedup_forgets_a_key_after_within() {
     });
     running.stop().status(0);
 }
+
+#[test]
+fn dedup_under_partition_must_say_that_it_is_partial() {
+    let folder = Folder::new();
+    folder.put("in.csv", "a\n1\n1\n");
+    let topology =
+        |partial| batch("Dedup", &format!("Fields = ['a']\nPartial = {partial}")).replace("/o.", "/{{.Partition}}.");
+    let args = ["t.toml", "--partition", "0/1"];
+    folder.put("t.toml", topology(false)).call(&args).status(2).says("set Partial = true");
+    folder.put("t.toml", topology(true)).call(&args).status(0);
+    assert_eq!(folder.lines("out"), ["1"]);
+}

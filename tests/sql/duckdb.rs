@@ -130,7 +130,7 @@ impl Random {
 
 fn compare(folder: &Folder, cases: Vec<Value>) {
     folder.put("cases.json", Value::from(cases).to_string()).put("oracle.py", include_str!("oracle.py"));
-    Running::spawn(folder.command_of(crate::servers::python(&["duckdb"])).arg("oracle.py")).wait().status(0);
+    Running::spawn(folder.command_of(crate::servers::python(&["duckdb==2.0.1"])).arg("oracle.py")).wait().status(0);
 }
 
 #[test]

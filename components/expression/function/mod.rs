@@ -2,7 +2,7 @@
 
 mod digest;
 mod format;
-pub mod json;
+mod json;
 pub mod logic;
 mod number;
 mod pattern;

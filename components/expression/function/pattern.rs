@@ -1,5 +1,7 @@
 //! `LIKE` and regular expressions. Patterns are constants, compiled once.
 
+use std::ops::Range;
+
 use processor::config::Pattern;
 use regex::bytes::{CaptureLocations, Match, Regex};
 
@@ -20,7 +22,7 @@ pub const ALL: &[Function] = &[
 ];
 
 /// The pattern in the second argument, under the options in another.
-fn regex(constants: Constants, options: usize, whole: bool) -> Result<Regex, String> {
+fn regex(constants: Constants, options: usize, whole: bool) -> Result<Pattern, String> {
     let mut pattern = literal(constants, 1, "pattern")?.to_string();
     Pattern::new(&pattern)?;
     for option in literal(constants, options, "options")?.chars() {
@@ -30,15 +32,15 @@ fn regex(constants: Constants, options: usize, whole: bool) -> Result<Regex, Str
             _ => return Err("the options are i (any case), s (a dot matches a line end) and g (replace all)".into()),
         }
     }
-    Ok(Regex::clone(&*Pattern::new(&if whole { format!(r"\A(?:{pattern})\z") } else { pattern })?))
+    Pattern::new(&if whole { format!(r"\A(?:{pattern})\z") } else { pattern })
 }
 
-fn test(regex: Regex) -> Prepared {
+fn test(regex: Pattern) -> Prepared {
     kernel(move |args, _| Ok(Value::Bool(regex.is_match(args[0].text()))))
 }
 
 fn like(constants: Constants, flags: &str) -> Prepared {
-    const ANYTHING: &str = "(?s-u:.)*";
+    const ANYTHING: &str = "(?s:.)*";
     let escape = literal(constants, 2, "escape")?;
     if escape.chars().count() > 1 {
         return Err("the escape must be one character".into());
@@ -58,7 +60,7 @@ fn like(constants: Constants, flags: &str) -> Prepared {
     // Without its anchors, `%word%` is a plain search for the word.
     let pattern = format!(r"{flags}{pattern}\z");
     let pattern = pattern.replace(&format!(r"\A{ANYTHING}"), "").replace(&format!(r"{ANYTHING}\z"), "");
-    test(Regex::new(&pattern).map_err(|error| error.to_string())?)
+    test(Pattern::new(&pattern)?)
 }
 
 /// The group that the third argument names.
@@ -68,21 +70,22 @@ fn group_number(constants: Constants, regex: &Regex) -> Result<usize, String> {
     group.ok_or_else(|| format!("the group must be a constant from 0 to {}", regex.captures_len() - 1))
 }
 
-/// One group of a match. Unlike `captures_iter` this allocates nothing, and group 0 costs nothing.
-fn group<'a>(regex: &Regex, groups: &mut CaptureLocations, text: &'a [u8], found: Match, number: usize) -> &'a [u8] {
+/// Where one group of a match lies. Unlike `captures_iter` this allocates nothing, and group 0 costs nothing.
+fn group(regex: &Regex, groups: &mut CaptureLocations, haystack: &[u8], found: Match, number: usize) -> Range<usize> {
     if number == 0 {
-        return &text[found.range()];
+        return found.range();
     }
-    regex.captures_read_at(groups, text, found.start());
-    groups.get(number).map_or(&[], |(start, end)| &text[start..end])
+    regex.captures_read_at(groups, haystack, found.start());
+    groups.get(number).map_or(0..0, |(start, end)| start..end)
 }
 
 fn extract(constants: Constants) -> Prepared {
     let regex = regex(constants, 3, false)?;
     let (number, mut groups) = (group_number(constants, &regex)?, regex.capture_locations());
     kernel(move |args, _| {
-        let text = args[0].text();
-        Ok(Value::Text(regex.find(text).map_or(&[], |found| group(&regex, &mut groups, text, found, number))))
+        let (text, haystack) = (args[0].text(), &regex.haystack(args[0].text()));
+        let found = regex.find(haystack).map_or(0..0, |found| group(&regex, &mut groups, haystack, found, number));
+        Ok(Value::Text(&text[found]))
     })
 }
 
@@ -90,10 +93,18 @@ fn extract_all(constants: Constants) -> Prepared {
     let regex = regex(constants, 3, false)?;
     let (number, mut groups) = (group_number(constants, &regex)?, regex.capture_locations());
     kernel(move |args, out| {
-        let text = args[0].text();
-        regex.find_iter(text).for_each(|found| list::push(out, group(&regex, &mut groups, text, found, number)));
+        let (text, haystack) = (args[0].text(), &regex.haystack(args[0].text()));
+        for found in matches(&regex, haystack) {
+            list::push(out, &text[group(&regex, &mut groups, haystack, found, number)]);
+        }
         Ok(Value::List(out))
     })
+}
+
+/// Every match, but for the empty ones inside a character, which a search of bytes finds too.
+fn matches<'a>(regex: &'a Regex, haystack: &'a [u8]) -> impl Iterator<Item = Match<'a>> {
+    let is_inside = |at: usize| at > 0 && haystack.get(at).is_some_and(|byte| byte & 0xC0 == 0x80);
+    regex.find_iter(haystack).filter(move |found| !(found.is_empty() && is_inside(found.start())))
 }
 
 fn replace(constants: Constants) -> Prepared {
@@ -101,9 +112,9 @@ fn replace(constants: Constants) -> Prepared {
     let mut groups = regex.capture_locations();
     let limit = if literal(constants, 3, "options")?.contains('g') { usize::MAX } else { 1 };
     kernel(move |args, out| {
-        let text = args[0].text();
+        let (text, haystack) = (args[0].text(), &regex.haystack(args[0].text()));
         let mut copied = 0;
-        for found in regex.find_iter(text).take(limit) {
+        for found in matches(&regex, haystack).take(limit) {
             append(out, &text[copied..found.start()])?;
             copied = found.end();
             let mut rest = args[2].text();
@@ -112,7 +123,7 @@ fn replace(constants: Constants) -> Prepared {
                 match rest.get(at + 1) {
                     Some(b'\\') => append(out, b"\\")?,
                     Some(digit @ b'0'..=b'9') if usize::from(digit - b'0') < groups.len() => {
-                        append(out, group(&regex, &mut groups, text, found, usize::from(digit - b'0')))?;
+                        append(out, &text[group(&regex, &mut groups, haystack, found, usize::from(digit - b'0'))])?;
                     }
                     _ => return Err(r"in the replacement, \ must come before a group's number or another \"),
                 }
@@ -128,7 +139,15 @@ fn replace(constants: Constants) -> Prepared {
 fn split(constants: Constants) -> Prepared {
     let regex = regex(constants, 2, false)?;
     kernel(move |args, out| {
-        regex.split(args[0].text()).for_each(|item| list::push(out, item));
+        let (text, mut start) = (args[0].text(), 0);
+        // An empty match stands only between characters.
+        for found in
+            matches(&regex, &regex.haystack(text)).filter(|found| found.end() > 0 && found.start() < text.len())
+        {
+            list::push(out, &text[start..found.start()]);
+            start = found.end();
+        }
+        list::push(out, &text[start..]);
         Ok(Value::List(out))
     })
 }

@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use self::query::{Query, follow};
 use self::tree::Tree;
-use super::json::{Fault, Index, Kind, MAX_DEPTH};
 use super::parts::Parts;
+use crate::components::expression::json::{Fault, Index, Kind, MAX_DEPTH};
 
 /// Copies values out of a field that holds JSON.
 ///

@@ -3,7 +3,7 @@
 use jmespath::ast::Ast;
 use jmespath::{ErrorReason, Expression};
 
-use crate::components::filter::json::{Kind, Value};
+use crate::components::expression::json::Value;
 
 /// The library parses and evaluates by recursion, one level for each of these at most.
 const OPERATORS: &str = ".[({|&!*<>=";
@@ -44,9 +44,7 @@ impl Query {
 pub fn follow<'a>(path: &[Step], root: Value<'a>) -> Option<Value<'a>> {
     path.iter().try_fold(root, |value, step| match *step {
         Step::Key(ref name) => value.member(name.as_bytes()),
-        Step::Index(_) if value.kind() != Kind::Array => None,
-        Step::Index(index @ 0..) => value.items().nth(index as usize),
-        Step::Index(index) => value.items().nth(value.items().count().checked_add_signed(index as isize)?),
+        Step::Index(index) => value.item(index.into()),
     })
 }
 

@@ -6,7 +6,7 @@ use std::io::Write;
 use hashbrown::HashMap;
 use jmespath::{Context, Expression, Rcvar, Variable};
 
-use crate::components::filter::json::{Kind, Value};
+use crate::components::expression::json::{Kind, Value};
 
 /// A document, with the spelling of each of its numbers.
 pub struct Tree<'a> {

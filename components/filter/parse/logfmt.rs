@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::line::Line;
-use crate::components::filter::json::unescape;
+use crate::components::expression::json::unescape;
 
 /// The keys that are wanted, and where each was found in the line in hand.
 #[derive(Clone)]

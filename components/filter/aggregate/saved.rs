@@ -25,7 +25,7 @@ const ENTRY_SIZE: usize = 1 << 20;
 /// What the journal holds and lacks.
 #[derive(Clone, Default)]
 pub struct Saved {
-    /// The workers' tables that were merged since the last checkpoint.
+    /// The workers' tables that were merged since the last checkpoint, unless a snapshot is due.
     pub changes: Vec<Table>,
     /// Whether the journal and the changes together give the state.
     pub current: bool,

@@ -46,6 +46,13 @@ impl Index {
         Scanner { text, at: 0, entries: &mut self.entries }.value(0)?;
         Ok(Value { text, entries: &self.entries, index: 0 })
     }
+
+    /// As [`Index::read`], for a text that must hold nothing else.
+    pub fn read_all<'a>(&'a mut self, text: &'a [u8]) -> Result<Value<'a>, Fault> {
+        let value = self.read(text)?;
+        let is_space = |byte: &u8| b" \t\r\n".contains(byte);
+        if text[value.spelling().end..].iter().all(is_space) { Ok(value) } else { Err(Fault::Invalid) }
+    }
 }
 
 /// One value of an indexed text.
@@ -66,6 +73,13 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn range(&self) -> Range<usize> {
         self.entries[self.index].start as usize..self.entries[self.index].end as usize
+    }
+
+    /// Where it lies in the text, with the quotes of a string.
+    #[inline]
+    pub fn spelling(&self) -> Range<usize> {
+        let (range, quote) = (self.range(), usize::from(matches!(self.kind(), Kind::String { .. })));
+        range.start - quote..range.end + quote
     }
 
     /// The text at [`Value::range`].
@@ -102,6 +116,14 @@ impl<'a> Value<'a> {
         std::iter::from_fn(move || items.next().zip(items.next()))
     }
 
+    /// The item of an array at an index, which counts from the end if it is negative.
+    #[inline]
+    pub fn item(self, index: i64) -> Option<Value<'a>> {
+        let mut items = (self.kind() == Kind::Array).then(|| self.items())?;
+        let index = if index < 0 { items.clone().count() as i64 + index } else { index };
+        items.nth(index.try_into().ok()?)
+    }
+
     /// The value of an object's key; the last, if it has several.
     #[inline]
     pub fn member(self, name: &[u8]) -> Option<Value<'a>> {
@@ -113,9 +135,8 @@ impl<'a> Value<'a> {
             }
             _ => key.raw() == name,
         };
-        (self.kind() == Kind::Object)
-            .then(|| self.members().filter(|(key, _)| is_named(key)).last())?
-            .map(|pair| pair.1)
+        let members = (self.kind() == Kind::Object).then(|| self.members())?;
+        members.filter(|(key, _)| is_named(key)).last().map(|(_, value)| value)
     }
 }
 

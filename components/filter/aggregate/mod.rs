@@ -189,7 +189,7 @@ impl MergeFilter for Aggregate {
         self.store.adopt(part.store.spills.drain(..))?;
         let table = part.store.table.take();
         table.groups().try_for_each(|(key, states)| self.store.merge(key, states))?;
-        self.saved.changes.push(table);
+        self.saved.changes.extend(self.saved.current.then_some(table));
         self.gatherer.due = self.gatherer.due.min(std::mem::replace(&mut part.gatherer.due, i64::MAX));
         Ok(())
     }
