@@ -1,14 +1,14 @@
 //! Rejects on their way to an output, and the file for those that no output takes.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
 
 use anyhow::Context;
 
 use crate::format::{CsvEncoder, CsvOptions};
-use crate::state::RejectTally;
+use crate::state::{RejectTally, Store};
 use crate::{Reason, Result, Source};
 
 pub(super) struct Reject {
@@ -54,7 +54,8 @@ impl Rejected {
 
 /// CSV, so that a record's bytes are kept whatever they are. It is cut back on resume, as outputs are.
 pub(super) struct RejectFile {
-    folder: PathBuf,
+    store: Arc<Store>,
+    endless: bool,
     file: Option<File>,
     pub tally: RejectTally,
     /// Whether it has grown since the last checkpoint.
@@ -63,9 +64,9 @@ pub(super) struct RejectFile {
 
 impl RejectFile {
     /// A daemon's earlier runs have reported their own rejects.
-    pub fn new(root: &Path, earlier: RejectTally, endless: bool) -> RejectFile {
-        let tally = if endless { RejectTally::default() } else { earlier };
-        RejectFile { folder: root.join("rejects"), file: None, tally, grown: false }
+    pub fn new(store: Arc<Store>, endless: bool) -> RejectFile {
+        let tally = if endless { RejectTally::default() } else { store.recovered().rejects.clone() };
+        RejectFile { store, endless, file: None, tally, grown: false }
     }
 
     pub fn encoder() -> CsvEncoder {
@@ -75,13 +76,14 @@ impl RejectFile {
     /// Appends `count` encoded rejects, of which `first` is the earliest.
     pub fn append(&mut self, rows: &[u8], count: u64, source: &Source, first: &Reject) -> Result<()> {
         const HEADER: &[u8] = b"source,line,stage,reason,record\n";
-        let name = || format!("{}-{:08x}.csv", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
-        let path = self.tally.path.get_or_insert_with(|| self.folder.join(name())).clone();
+        let path = self.tally.path.clone().map_or_else(|| self.store.rejects_path(self.endless), Ok);
+        let path = path.with_context(|| format!("cannot write rejects in {}", self.store.root().display()))?;
+        self.tally.path = Some(path.clone());
         let mut write = || -> std::io::Result<u64> {
             let file = match &mut self.file {
                 Some(file) => file,
                 none => {
-                    fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+                    std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
                     let file = none.insert(File::options().append(true).create(true).mode(0o600).open(&path)?);
                     file.set_len(self.tally.size.min(file.metadata()?.len()))?;
                     if file.metadata()?.len() == 0 {

@@ -176,7 +176,7 @@ impl Shared {
                 settings.workers,
                 if binder.is_settled() && !settings.ordered { settings.workers } else { 1 },
             ),
-            rejects: Mutex::new(RejectFile::new(store.root(), recovered.rejects.clone(), settings.endless)),
+            rejects: Mutex::new(RejectFile::new(store.clone(), settings.endless)),
             unseen: Mutex::new(recovered.sources.clone()),
             positions: Mutex::new(recovered.sources.clone()),
             binder: RwLock::new(Arc::new(binder)),

@@ -20,6 +20,8 @@ use crate::Result;
 const MANIFEST: &str = "manifest";
 /// Lists the hidden folders beside the outputs, from before they are made, so that none is forgotten.
 const FOLDERS: &str = "folders";
+/// Holds the name of an unfinished batch's rejects file, from before a checkpoint does.
+const REJECTS: &str = "rejects";
 
 /// Takes back from the upload's store what was sent from a path.
 type Retract<'a> = &'a dyn Fn(&Path) -> Result<()>;
@@ -135,6 +137,9 @@ impl Store {
             }
             remove_if_there(&entry.path)?;
         }
+        if retract.is_none() {
+            remove_if_there(&self.folder.join(REJECTS))?;
+        }
         unsent.retain(|file| file.path.exists());
         self.recovered = Manifest { unsent, next_file: self.recovered.next_file, ..Manifest::default() };
         self.done.clear();
@@ -153,6 +158,19 @@ impl Store {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Where the rejects go that no output takes. A batch keeps one name until it is finished, since
+    /// what it rejects again must replace what a killed run had written.
+    pub fn rejects_path(&self, endless: bool) -> std::io::Result<PathBuf> {
+        let (note, folder) = (self.folder.join(REJECTS), self.root.join("rejects"));
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        if let Some(name) = fs::read_to_string(&note).ok().filter(|name| name.ends_with(".csv") && !endless) {
+            return Ok(folder.join(name));
+        }
+        let name = format!("{}-{:08x}.csv", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
+        fs::write(note, &name)?;
+        Ok(folder.join(name))
     }
 
     pub fn manifest_path(&self) -> PathBuf {

@@ -1,1 +1,10 @@
-//! Tests: engine.
+//! The engine: reading, accounting, failures, stopping, and what a kill leaves.
+
+#[cfg(feature = "aws")]
+mod crash;
+mod daemon;
+mod failures;
+mod job;
+mod reading;
+mod resume;
+mod state;
