@@ -13,6 +13,8 @@ pub mod json;
 pub mod list;
 mod lower;
 mod problem;
+#[cfg(test)]
+mod properties;
 pub mod syntax;
 mod value;
 

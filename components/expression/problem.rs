@@ -20,7 +20,7 @@ impl Problem {
 
     /// The message with its place. The excerpt is cut between tokens, never within a string, so
     /// that the engine still finds and hides any variable's value in it.
-    fn show(&self, text: &str) -> String {
+    pub(super) fn show(&self, text: &str) -> String {
         let Location { line, column } = self.at;
         if line == 0 {
             return format!("{} (at the end of the expression)", self.message);

@@ -31,7 +31,7 @@ impl Pattern {
     }
 
     fn compile(text: &str) -> Result<Pattern, String> {
-        let translated = Translator { rest: text, out: String::new() }.run()?;
+        let translated = Translator::new(text).run()?;
         // The library's own messages quote the translation, which the user has never seen.
         let hir = regex_syntax::ParserBuilder::new().utf8(false).build().parse(&translated);
         let hir = hir.map_err(|error| match error {
@@ -103,9 +103,15 @@ fn admit_invalid(hir: &Hir) -> Hir {
 struct Translator<'a> {
     rest: &'a str,
     out: String,
+    /// How much text there is from the last `:]` on, so that no `[:` after it searches for one.
+    after_classes: usize,
 }
 
 impl Translator<'_> {
+    fn new(text: &str) -> Translator<'_> {
+        Translator { rest: text, out: String::new(), after_classes: text.len() - text.rfind(":]").unwrap_or(0) }
+    }
+
     fn run(mut self) -> Result<String, String> {
         let mut repeated = false;
         while !self.rest.is_empty() {
@@ -143,7 +149,11 @@ impl Translator<'_> {
     fn repetition(&mut self) -> Result<bool, String> {
         let length = if self.rest.starts_with(['*', '+', '?']) {
             1
-        } else if let Some((counts, _)) = self.rest.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+        } else if let Some(rest) = self.rest.strip_prefix('{')
+            && let Some(end) = rest.find(|c: char| !c.is_ascii_digit() && c != ',')
+            && rest[end..].starts_with('}')
+        {
+            let counts = &rest[..end];
             let counts = counts.strip_suffix(',').map_or_else(|| counts.splitn(2, ',').collect(), |min| vec![min]);
             let number = |n: &&str| n.bytes().all(|b| b.is_ascii_digit()) && (n.len() == 1 || *n >= "1");
             if !counts.iter().all(number) {
@@ -152,7 +162,7 @@ impl Translator<'_> {
             if !counts.iter().all(|count| count.parse().is_ok_and(|count: u32| count <= MAX_COUNT)) {
                 return Err(format!("a repetition count is above {MAX_COUNT}"));
             }
-            self.rest.find('}').map_or(0, |at| at + 1)
+            end + 2
         } else {
             return Ok(false);
         };
@@ -205,7 +215,8 @@ impl Translator<'_> {
         self.out.push('[');
         self.copy(usize::from(self.rest.starts_with('^')));
         loop {
-            if let Some((name, _)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+            let named = self.rest.strip_prefix("[:").filter(|rest| rest.len() >= self.after_classes);
+            if let Some((name, _)) = named.and_then(|rest| rest.split_once(":]")) {
                 regex_syntax::ast::ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name))
                     .ok_or_else(|| format!("there is no class [:{name}:]"))?;
                 self.copy(name.len() + 4);
@@ -306,6 +317,11 @@ impl Deref for Pattern {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -361,21 +377,45 @@ mod tests {
         }
     }
 
-    #[test]
-    fn agrees_with_the_library_where_the_dialects_agree() {
-        let pieces = ["a", "b", ".", "(", "(?:", ")", ")", "|", "*", "+", "?", "{2}", "^", "$", "[^a]", r"\w", "(?U)"];
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut compared = 0;
-        for _ in 0..3000 {
-            let text: String = (0..random.usize(1..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let Ok(pattern) = Pattern::new(&text) else { continue };
-            let oracle = Regex::new(&text).unwrap();
-            for value in ["", "a", "aab", "ba-bb"] {
+    fn of_pieces(pieces: &'static str) -> impl Strategy<Value = String> {
+        vec(select(pieces.split(' ').collect::<Vec<_>>()), 1..8).prop_map(|pieces| pieces.concat())
+    }
+
+    /// A pattern that means the same in both dialects.
+    fn common() -> impl Strategy<Value = String> {
+        let atom = select(&["a", "b", ".", "^", "$", "[^a]", "[a-b]", "", r"\-"][..]).prop_map(String::from);
+        atom.prop_recursive(4, 16, 3, |part| {
+            let groups = select(&["(", "(?:", "(?U:", "(?i:"][..]);
+            let counts = select(&["", "*", "+", "?", "{2}", "*?", "{1,2}?"][..]);
+            (groups, vec(part, 1..4), select(&["", "|"][..]), counts)
+                .prop_map(|(open, parts, between, count)| format!("{open}{}){count}", parts.join(between)))
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn agrees_with_the_library_where_the_dialects_agree(text in common(), values in vec("[abA-]{0,6}", 4)) {
+            let (pattern, oracle) = (Pattern::new(&text).unwrap(), Regex::new(&text).unwrap());
+            for value in values {
                 let [ours, theirs] = [&*pattern, &oracle].map(|regex| regex.find(value.as_bytes()).map(|m| m.range()));
-                assert_eq!(ours, theirs, "{text} on {value}");
+                prop_assert_eq!(ours, theirs, "on {}", value);
             }
-            compared += 1;
         }
-        assert!(compared > 300);
+
+        #[test]
+        fn any_text_is_a_pattern_or_a_fault(
+            text in of_pieces(r"a é . ( ) (? (?P< (?i) > | * ? { } 1 , [ [^ ] [: :] - \ \x \x{ \p \pL \Q \E \b \W 0 &&"),
+            value: Vec<u8>,
+        ) {
+            match Pattern::new(&text) {
+                Ok(pattern) => {
+                    let found = pattern.find(&pattern.haystack(&value)).map(|found| found.end());
+                    prop_assert_eq!(found.is_some_and(|end| end <= value.len()), pattern.is_match(&value));
+                }
+                Err(fault) => prop_assert!(fault.starts_with("the regular expression is wrong: ")),
+            }
+        }
     }
 }

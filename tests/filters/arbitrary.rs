@@ -61,6 +61,7 @@ fn every_filter_takes_any_bytes() {
         ("PartialClone", "Fields = ['a']"),
         ("RegexMatch", r"Fields = ['a'], Regexs = ['^\W.\b']"),
         ("ReplaceFields", "CopyFields = ['a', 'b'], ReplaceFields = ['', 'a']"),
+        ("Set", "Values = ['upper(a) || url_param(a, b) AS b', 'try_cast(a AS timestamp) AS t', 'json_valid(a) AS a']"),
         ("SetStringFromURL", "Field = 'a', Strings = ['k']"),
         ("Slice", "Src = 'a', Dst = 'a', StartIdx = 3, EndIdx = 7"),
         ("StringMatch", "Field = 'a', Strings = ['k', '']"),
@@ -68,11 +69,26 @@ fn every_filter_takes_any_bytes() {
         ("TimestampRange", "Field = 'a', StartDatetime = '1970-01-01 00:00:00', EndDatetime = 'now'"),
         ("URLEscape", &format!("{both}, Unescape = true")),
         ("URLParam", &format!("{both}, Param = 'k'")),
+        ("Where", "Expr = 'a * 2 > 1'"),
     ] {
         let done = run(name, config, &rows).unwrap_or_else(|error| panic!("{name}: {error:#}"));
         let dropped = done.stats.dropped() as usize;
         assert_eq!(done.rows.len() + done.rejects.len() + dropped, rows.len(), "{name}");
     }
+}
+
+#[test]
+fn any_bytes_are_keys_and_items() {
+    let rows = values(3000);
+    let mut counts = std::collections::BTreeMap::<Vec<u8>, usize>::new();
+    let items = rows.iter().filter(|[a, _]| !a.is_empty()).flat_map(|[a, _]| a.split(|&byte| byte == b' '));
+    items.for_each(|item| *counts.entry(item.into()).or_default() += 1);
+    let filters = r#"filter = [
+        { name = 'Explode', config.Value = "string_split(a, ' ') AS a" },
+        { name = 'Aggregate', config = { By = ['a'], Values = ['count(*) AS n'], OrderBy = ['a NULLS FIRST'] } },
+    ]"#;
+    let expected: Vec<_> = counts.into_iter().map(|(item, count)| [item, count.to_string().into()]).collect();
+    assert!(apply(&builtin(), filters, &["a", "b"], &rows).unwrap().bytes == expected);
 }
 
 #[test]

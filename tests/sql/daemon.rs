@@ -36,17 +36,17 @@ fn topology(aggregate: &str) -> String {
 
         [[output]]
         name = "FileWriter"
-        config = {{ PathString = "out/{{{{.UUID}}}}.csv", RotateInterval = "50ms" }}
+        config = {{ PathString = "out/{{{{.UUID}}}}-{{{{.Rotation}}}}.csv", RotateInterval = "50ms" }}
 
         [[output]]
         name = "FileWriter"
         from = "all"
-        config = {{ PathString = "seen/{{{{.UUID}}}}.csv", RotateInterval = "50ms" }}
+        config = {{ PathString = "seen/{{{{.UUID}}}}-{{{{.Rotation}}}}.csv", RotateInterval = "50ms" }}
 
         [[output]]
         name = "FileWriter"
         from = "rejects"
-        config = {{ PathString = "rejects/{{{{.UUID}}}}.csv", RotateInterval = "50ms" }}
+        config = {{ PathString = "rejects/{{{{.UUID}}}}-{{{{.Rotation}}}}.csv", RotateInterval = "50ms" }}
         "#
     )
 }

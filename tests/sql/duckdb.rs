@@ -41,6 +41,7 @@ const GRAMMAR: [(char, &str, &str); 6] = [
          coalesce(split_part(#s, ',', #c), ''); string_split(#s, ' ')[#c]; array_to_string(string_split(#s, 'a'), '+');
          regexp_extract(#s, '[a-z]+'); regexp_extract(#s, '(\w)(\d)?', 2); regexp_replace(#s, '[ab]', '_');
          regexp_replace(#s, '(a)(.)', '\2\1', 'gi'); regexp_extract_all(#s, '[a-z]+')[-1];
+         regexp_replace(#s, 'a*', '-', 'g'); array_to_string(regexp_split_to_array(#s, ''), '+');
          regexp_split_to_array(#s, '[, ]')[2]; strftime(#t, '%Y-%m-%d %H:%M:%S.%f'); strftime(#t, '%a %-d %b %y %I%p %j %g');
          #t::date::text; (d + 0)::text; (j->>'s'); (j->'o'->>'x'); json_extract_string(j, '$.a[1]');
          json_extract_string(j, '/a/0'); json_extract(j, '$.a[-1]')::text; CASE WHEN #b THEN #s ELSE #s END",

@@ -47,6 +47,8 @@ fn values() {
 #[test]
 fn bytes_that_are_not_utf8_pass_through() {
     assert_eq!(set("upper(x) || (x LIKE '%a')", b"\xFF\xC3\xA9a").unwrap().bytes[0][2], b"\xFF\xC3\x89Atrue");
+    // To a pattern each is one character, so none slips through a mask.
+    assert_eq!(set("regexp_replace(x, '[^a]', '*', 'g')", b"\xE9a\xC3\xA9\x80").unwrap().rows[0][2], "*a**");
 }
 
 #[test]
@@ -72,6 +74,7 @@ fn rejects_name_the_remedy_and_never_the_value() {
         ("x + INTERVAL 9000 YEAR", "2024-01-01", "years 0 to 9999"),
         ("NOT x", "maybe", "not true, false"),
         ("x->>'a'", "{\"a\": 1", "json_valid"),
+        ("json_valid(x)", &"[".repeat(9999), "128 levels"),
         ("repeat(x, 999999999999)", &"ab".repeat(9999), "64 MiB"),
     ] {
         let rejects = set(sql, x).unwrap().rejects;
@@ -108,26 +111,6 @@ fn mistakes_point_into_the_expression() {
         let error = format!("{:#}", set(sql, "1").expect_err(sql));
         assert!(error.contains(message) && error.len() < 1000, "{sql:.80}: {error:.1000}");
     }
-}
-
-#[test]
-fn random_text_is_compiled_or_refused_and_never_panics() {
-    let words = "x|id|1|-9223372036854775808|0.5|1e300|'a'|''|NULL|true|,|,|(|)|)|)|+|-|*|/|%|//|=|<|::int|::date|::double|\
-                 ::interval|[1]|->>| IN (| IS NULL| AND | NOT |CASE WHEN | THEN | END|INTERVAL 9 DAY|substr(|round(|left(|\
-                 lpad(|coalesce(|epoch(|time_bucket(|split_part(|greatest(|make_date(|to_timestamp(";
-    let words: Vec<&str> = words.split('|').collect();
-    let mut random = fastrand::Rng::with_seed(4);
-    let mut compiled = 0;
-    for _ in 0..1000 {
-        let sql: Vec<&str> = (0..random.u8(1..7)).map(|_| *random.choice(&words).unwrap()).collect();
-        let sql = sql.join(" ");
-        let open = sql.matches('(').count().saturating_sub(sql.matches(')').count());
-        match set(&(sql.clone() + &")".repeat(open)), "-9223372036854775808") {
-            Ok(_) => compiled += 1,
-            Err(error) => assert!(!format!("{error:#}").contains("panic"), "{sql}: {error:#}"),
-        }
-    }
-    assert!(compiled > 30, "{compiled}");
 }
 
 #[test]

@@ -145,6 +145,11 @@ fn unescape(text: &str, value: &mut Vec<u8>) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -174,6 +179,39 @@ mod tests {
         ] {
             let error = Clause::parse(text).unwrap_err();
             assert!(error.contains(fault), "{error}");
+        }
+    }
+
+    /// A clause, and one way to write it.
+    fn written() -> impl Strategy<Value = (String, Clause)> {
+        let test = ("[b-m]{1,3}", vec(any::<u8>(), 0..4)).prop_map(|(field, value)| {
+            let escaped: String = value.iter().map(|byte| format!("\\x{byte:02x}")).collect();
+            (format!("({field} \"{escaped}\")"), Clause::Equals { field, value })
+        });
+        test.prop_recursive(5, 30, 4, |part| {
+            (vec(part, 1..4), 0..3, select(&[" ", "\n\t", " ; (why\n"][..])).prop_map(|(parts, kind, gap)| {
+                let (texts, mut parts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+                match kind {
+                    0 => (format!("(not{gap}{})", texts[0]), Clause::Not(parts.remove(0).into())),
+                    1 => (format!("(and {})", texts.join(gap)), Clause::All(parts)),
+                    _ => (format!("({gap}or {}{gap})", texts.concat()), Clause::Any(parts)),
+                }
+            })
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn reads_any_clause_and_refuses_it_cut_short((text, clause) in written(), cut: prop::sample::Index) {
+            prop_assert_eq!(Clause::parse(&text), Ok(clause));
+            prop_assert!(Clause::parse(&text[..1 + cut.index(text.len() - 1)]).is_err());
+        }
+
+        #[test]
+        fn any_text_is_a_clause_or_a_fault_with_its_place(text in r#"(\(|\(a |\(not|\(or|[)"`;\\ \néxuU0d8]|.){0,12}"#) {
+            prop_assert!(Clause::parse(&text).err().is_none_or(|fault| fault.contains(", at ")));
         }
     }
 }

@@ -76,6 +76,11 @@ pub fn integer(text: &[u8]) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn convert(from: &str, value: &str, to: &str) -> Option<String> {
@@ -129,16 +134,61 @@ mod tests {
         assert_eq!(convert("15 MST", "09 IST", "3 MST").unwrap(), "9 IST");
     }
 
-    #[test]
-    fn agrees_with_jiff_and_reads_what_it_writes() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..2000 {
-            let time = jiff::Timestamp::new(random.i64(0..250_000_000_000), random.i32(0..1_000_000_000)).unwrap();
-            let mut text = Vec::new();
-            let layout = Layout::new("RFC3339Nano");
-            layout.print(&Moment::from_epoch(time.as_duration()).unwrap(), &mut text).unwrap();
-            assert_eq!(text, time.to_string().as_bytes());
-            assert_eq!(layout.parse(&text).unwrap().since_epoch(), Some(time.as_duration()));
+    fn printed(layout: &Layout, time: jiff::Timestamp) -> Vec<u8> {
+        let mut text = Vec::new();
+        layout.print(&Moment::from_epoch(time.as_duration()).unwrap(), &mut text).unwrap();
+        text
+    }
+
+    fn time() -> impl Strategy<Value = jiff::Timestamp> {
+        (0..250_000_000_000i64, 0..1_000_000_000)
+            .prop_map(|(seconds, nanos)| jiff::Timestamp::new(seconds, nanos).unwrap())
+    }
+
+    /// A layout that shows every part of a time, in any spelling and order.
+    fn whole_layout() -> impl Strategy<Value = String> {
+        let parts = [
+            "2006",
+            "01|1|Jan|January",
+            "02|2|_2|002|__2",
+            "Mon|Monday",
+            "15|03PM|3 pm",
+            "04|4",
+            "05.000000000|5,999999999",
+            "MST|-07|Z0700|-07:00|Z07:00:00",
+        ];
+        let parts = parts.map(|part| select(part.split('|').collect::<Vec<_>>())).to_vec().prop_shuffle();
+        (parts, select(&[" ", "/", " é "][..])).prop_map(|(parts, between)| parts.join(between))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn agrees_with_jiff(time in time()) {
+            prop_assert_eq!(printed(&Layout::new("RFC3339Nano"), time), time.to_string().into_bytes());
+        }
+
+        #[test]
+        fn reads_what_it_writes(layout in whole_layout(), time in time()) {
+            let layout = Layout::new(&layout);
+            let text = printed(&layout, time);
+            prop_assert_eq!(layout.parse(&text).and_then(|read| read.since_epoch()), Some(time.as_duration()));
+        }
+
+        #[test]
+        fn any_layout_reads_or_refuses_damaged_text(
+            layout in "(2006|15|Jan|January|Mon|MST|PM|[-Z]07|:00|[.,][09]{1,12}|[0-6_ ]|.){0,8}",
+            time in time(),
+            damage in vec(any::<(prop::sample::Index, u8)>(), 0..3),
+        ) {
+            let layout = Layout::new(&layout);
+            let mut text = printed(&layout, time);
+            damage.iter().for_each(|(at, byte)| text.insert(at.index(text.len() + 1), *byte));
+            // Whatever is read is a real time, and so can be written.
+            if let Some(read) = layout.parse(&text) {
+                prop_assert!(layout.print(&read, &mut Vec::new()).is_some() || read.since_epoch().is_none());
+            }
         }
     }
 }
