@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use parking_lot::Mutex;
 
 use super::csv::sniff::{Expected, sniff};
 use super::unpack::{Reader, Text};
-use super::{CsvOptions, Format, Keys, json};
+use super::{CsvOptions, Format, Keys, json, oversized};
 use crate::config::suggest;
 use crate::record::{FieldTable, Layout, Syntax, normalize};
 use crate::{Column, Result};
@@ -45,8 +45,14 @@ impl Binder {
     }
 
     /// A source's text. `file` is what `reader` reads, if that is a regular file.
-    pub(super) fn text(&self, _name: &str, reader: Reader, file: Option<File>) -> Result<Text> {
-        Ok(Text::open(reader, file, self.csv.encoding)?)
+    pub(super) fn text(&self, name: &str, reader: Reader, file: Option<File>) -> Result<Text> {
+        match self.format_of(name) {
+            #[cfg(feature = "parquet")]
+            Format::Parquet => super::parquet::open(reader, file),
+            #[cfg(not(feature = "parquet"))]
+            Format::Parquet => bail!("this program was built without its parquet feature"),
+            _ => Ok(Text::open(reader, file, self.csv.encoding)?),
+        }
     }
 
     /// Whether the fields are known, so that sources may be opened in any order.
@@ -74,6 +80,7 @@ impl Binder {
             }
             Format::Jsonl => Syntax::Json { table: false },
             Format::Lines => Syntax::Plain,
+            Format::Parquet => bail!("Parquet comes in files, not in messages; change format under [input]"),
         };
         Ok(Header { syntax, ..Header::default() })
     }
@@ -83,6 +90,10 @@ impl Binder {
             Format::Csv => {}
             Format::Jsonl => return Ok(Header { titles: json::sniff(head)?, ..self.no_header(name)? }),
             Format::Lines => return self.no_header(name),
+            Format::Parquet => {
+                let titles = json::first_keys(head).ok_or_else(|| anyhow!(oversized(self.max_record)))?;
+                return Ok(Header { syntax: Syntax::Json { table: true }, titles: Some(titles), ..Header::default() });
+            }
         }
         let first_line = head.trim_ascii_start().split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(

@@ -5,6 +5,8 @@ mod chunker;
 mod csv;
 mod json;
 mod lines;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod table;
 mod unpack;
 mod values;
@@ -36,13 +38,21 @@ pub(crate) enum Format {
     Jsonl,
     /// Each line is the field `line`.
     Lines,
+    /// Parquet files.
+    Parquet,
 }
 
 impl Format {
     fn of_name(name: &str) -> Format {
         let name = strip_any(name, &COMPRESSED);
         let ends_in = |extensions| strip_any(name, extensions) != name;
-        if ends_in(&[".jsonl", ".ndjson", ".json"]) { Format::Jsonl } else { Format::Csv }
+        if ends_in(&[".jsonl", ".ndjson", ".json"]) {
+            Format::Jsonl
+        } else if ends_in(&[".parquet"]) {
+            Format::Parquet
+        } else {
+            Format::Csv
+        }
     }
 }
 
