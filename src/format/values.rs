@@ -74,7 +74,11 @@ impl Values {
                     }
                 })
             }
-            _ => record.columns().iter().enumerate().try_for_each(|(index, column)| visit(index, field(column), false)),
+            _ => record.columns().iter().enumerate().try_for_each(|(index, column)| match column {
+                // A line that the topology does not name.
+                Column { at: Some(_), field: None, .. } if !record.meta().detached => visit(index, record.raw(), false),
+                _ => visit(index, field(column), false),
+            }),
         }
     }
 

@@ -19,17 +19,13 @@ mod spill;
 use std::ops::Range;
 use std::sync::Arc;
 
-use processor::{Column, Commit, Output, Records, Registry, Result, Run, Setup};
+use processor::{Column, Commit, Output, Records, Result, Run, Setup};
 
 use self::config::{Config, Settings};
 use self::encode::Encoder;
 use self::pack::Packer;
 use self::series::{AllSeries, Piece};
 use self::sort::Sorter;
-
-pub fn register(registry: &mut Registry) {
-    registry.output::<FileWriter>();
-}
 
 pub struct FileWriter {
     settings: Arc<Settings>,

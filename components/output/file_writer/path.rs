@@ -46,7 +46,7 @@ impl PathTemplate {
         let longest = text.split('/').map(room).fold(200, usize::min).max(40);
         let partition = setup.partition().map_or(0, |(index, _)| index);
         let mut path = PathTemplate { root, longest, partition, ..PathTemplate::default() };
-        if text.ends_with('/') {
+        if matches!(text.rsplit('/').next(), Some("" | "." | "..")) {
             setup.mistake(KEY, "it names a folder; add a file name, such as part-{{.Rotation}}.csv");
         } else if fixed.contains("://") {
             setup.mistake(KEY, "it must be a local path; to send files elsewhere, add an [upload]");

@@ -55,27 +55,41 @@ mod tests {
 
     use super::super::grammar::MAX_DEPTH;
     use super::*;
-    use crate::format::{Binder, CsvOptions, Format};
+    use crate::format::{Binder, Chunker, CsvOptions, Format};
     use crate::record::FieldTable;
-    use crate::{Field, Reason};
+    use crate::{Body, Field, Reason};
 
     const NAMES: [&str; 4] = ["a", "b", "é\"", "a key longer than sixteen bytes"];
 
-    /// For each line that is not blank, the values of `NAMES` or the reason.
     fn frame_all(text: &[u8]) -> Vec<Result<Vec<String>, Reason>> {
+        frame_in_chunks(text, text.len())
+    }
+
+    /// For each line that is not blank, the values of `NAMES` or the reason.
+    fn frame_in_chunks(text: &[u8], size: usize) -> Vec<Result<Vec<String>, Reason>> {
         let mut fields = FieldTable::default();
         let names = NAMES.map(|name| fields.intern(name));
         fields.named.iter_mut().for_each(|named| named.from_source = true);
-        let binder = Binder::new(fields, CsvOptions::default(), Some(Format::Jsonl), 1 << 20);
+        let binder = Binder::new(fields, CsvOptions::default(), Some(Format::Jsonl), 1 << 24);
         let (mut batch, mut framer) = (Batch::new(NAMES.len()), Framer::new(1 << 24));
-        (batch.chunk, batch.layout) = (text.into(), binder.bind(&binder.no_header("").unwrap()).unwrap());
-        framer.frame(&mut batch, text.len(), true);
-        let values = |row| names.map(|field: Field| String::from_utf8(batch.get(row, field).into()).unwrap()).to_vec();
-        let records = batch.rows.iter().zip(0..).map(|(row, index)| (row.line, Ok(values(index))));
-        let mut all: Vec<_> =
-            records.chain(framer.faults.into_iter().map(|(row, reason)| (row.line, Err(reason)))).collect();
-        all.sort_by_key(|(line, _)| *line);
-        all.into_iter().map(|(_, result)| result).collect()
+        batch.layout = binder.bind(&binder.no_header("").unwrap()).unwrap();
+        let body = Body::Reader(Box::new(std::io::Cursor::new(text.to_vec())));
+        let (mut chunker, mut all) = (Chunker::open("", body, |reader| reader, &binder, false).unwrap(), Vec::new());
+        loop {
+            // The buffer keeps the bytes of earlier chunks past its end, as a worker's does.
+            let cut = chunker.next(&mut batch.chunk, size).unwrap();
+            framer.frame(&mut batch, cut.length, true);
+            let values =
+                |row| names.map(|field: Field| String::from_utf8(batch.get(row, field).into()).unwrap()).to_vec();
+            let records = batch.rows.iter().zip(0..).map(|(row, index)| (row.line, Ok(values(index))));
+            let mut lines: Vec<_> =
+                records.chain(framer.faults.drain(..).map(|(row, reason)| (row.line, Err(reason)))).collect();
+            lines.sort_by_key(|(line, _)| *line);
+            all.extend(lines.into_iter().map(|(_, result)| result));
+            if cut.last {
+                return all;
+            }
+        }
     }
 
     fn space(random: &mut Rng) -> &'static str {
@@ -129,7 +143,7 @@ mod tests {
     #[test]
     fn lines_are_read_or_refused_as_serde_json_does() {
         let (mut random, mut text, mut want) = (Rng::with_seed(3), Vec::new(), Vec::new());
-        while want.len() < 20_000 {
+        while want.len() < 10_000 {
             let mut line =
                 format!("{}{}{}", space(&mut random), object(&mut random, 0), space(&mut random)).into_bytes();
             let (at, byte) = (random.usize(..line.len()), *random.choice(b"\"\\{}[],:0-.eu \t\x01\xff").unwrap());
@@ -145,10 +159,12 @@ mod tests {
                 want.push((line, values));
             }
         }
-        let got = frame_all(&text);
-        assert_eq!(got.len(), want.len());
-        for (got, (line, want)) in got.into_iter().zip(want) {
-            assert_eq!(got.ok(), want, "{}", line.escape_ascii());
+        for size in [1, 7, 16, 63, 64, 65, 1000, 4096, 256 << 10] {
+            let got = frame_in_chunks(&text, size);
+            assert_eq!(got.len(), want.len());
+            for (got, (line, want)) in got.into_iter().zip(&want) {
+                assert_eq!(got.ok(), *want, "{} in chunks of {size}", line.escape_ascii());
+            }
         }
     }
 
@@ -161,7 +177,8 @@ mod tests {
             (nested(1_000_000).as_bytes(), "limit of 128 levels"),
             (br#"{"a":"cut"#, "ends inside"),
             (br#"{'a':1}"#, "byte 2: a key in double quotes"),
-            (br#"{"a":NaN}"#, "byte 6: a value must be"),
+            (br#"{"a":None}"#, "byte 6: a value must be"),
+            (br#"{"a":-Infinity}"#, "no NaN or Infinity"),
             (br#"{"a":007}"#, "leading zero"),
             (br#"{"a":"C:\dir"}"#, "backslash"),
             (br#"{"a":1},"#, "text follows"),

@@ -52,6 +52,11 @@ impl Fault {
                 return "the line is not a JSON object; each line must start with { and end with }".into();
             }
             Cause::Deep => return format!("the JSON nests deeper than the limit of {MAX_DEPTH} levels").into(),
+            Cause::NoValue | Cause::Number
+                if [&b"NaN"[..], b"Infinity"].iter().any(|word| text[self.at..].starts_with(word)) =>
+            {
+                "JSON has no NaN or Infinity; write null, or put the word in quotes"
+            }
             Cause::NoKey => "a key in double quotes must come here, and no comma after the last value",
             Cause::NoColon => "a colon must follow the key",
             Cause::NoValue => {

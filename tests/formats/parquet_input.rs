@@ -1,0 +1,129 @@
+//! Reading Parquet.
+
+use std::fs::{self, File};
+
+use parquet::data_type::{Int32Type, Int96, Int96Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+use serde_json::json;
+
+use super::{copy, list, numbered, objects, peers, writer};
+use crate::program::{Folder, Running};
+
+/// A Parquet file with the rows of this CSV.
+fn parquet(csv: &str) -> Vec<u8> {
+    let folder = Folder::new();
+    folder.put("in.csv", csv).run(&copy("in.csv", "out.parquet", "")).status(0);
+    fs::read(folder.path("out.parquet")).unwrap()
+}
+
+#[test]
+fn every_type_and_nesting_that_duckdb_and_polars_write_is_read() {
+    let folder = Folder::new();
+    peers(&folder, "write_parquet");
+    folder.run(&copy("types.parquet", "types.jsonl", "")).status(0);
+    let text = folder.text("types.jsonl");
+    let expected = concat!(
+        r#"{"tiny":-8,"unsigned":4294967295,"huge":18446744073709551615,"single":0.1,"double":1e+300,"nan":"NaN","#,
+        r#""cents":-0.05,"wide":-12345678901234567890.1234567890,"ok":true,"text":"é\"\n","blob":"a\\xFF","#,
+        r#""day":"1969-12-31","time":"12:30:00.5","local":"2024-02-29T12:00:00","nanos":"1969-12-31T23:59:59.999999999","#,
+        r#""utc":"2024-02-29T10:00:00.25Z","id":"00112233-4455-6677-8899-aabbccddeeff","span":"P14M3DT4.500S","#,
+        r#""map":{"1":"a","2":null},"none":null}"#,
+    );
+    assert_eq!(text.trim_end(), expected);
+
+    folder.run(&copy("nested/*.parquet", "out/{{.Source}}.jsonl", "")).status(0);
+    let expected = objects(&folder.text("nested.jsonl"));
+    assert_eq!(folder.published("out").len(), 7);
+    for name in folder.published("out") {
+        let found = objects(&folder.text(&name));
+        assert_eq!(found.len(), expected.len(), "{name}");
+        assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None, "{name}");
+    }
+}
+
+#[test]
+fn the_lists_and_timestamps_of_early_writers_are_read() {
+    let schema =
+        "message m { optional group old (LIST) { repeated int32 array; } repeated int32 bare; required int96 at; }";
+    let folder = Folder::new();
+    let file = File::create(folder.path("in.parquet")).unwrap();
+    let mut file =
+        SerializedFileWriter::new(file, parse_message_type(schema).unwrap().into(), Default::default()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    for definitions in [[2, 2, 0], [1, 1, 0]] {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int32Type>().write_batch(&[1, 2], Some(&definitions), Some(&[0, 1, 0])).unwrap();
+        column.close().unwrap();
+    }
+    let mut column = group.next_column().unwrap().unwrap();
+    let times = [vec![500_000_000, 0, 2_440_589], vec![0, 0, 5_373_484]].map(Int96::from);
+    column.typed::<Int96Type>().write_batch(&times, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    file.close().unwrap();
+    assert_eq!(
+        objects(&folder.run(&copy("in.parquet", "-", "Format = 'jsonl'")).status(0).stdout),
+        [
+            json!({"old": [1, 2], "bare": [1, 2], "at": "1970-01-02T00:00:00.5Z"}),
+            json!({"old": null, "bare": [], "at": "9999-12-31T00:00:00Z"}),
+        ]
+    );
+}
+
+#[test]
+fn columns_are_bound_by_name_as_under_a_header() {
+    let folder = Folder::new();
+    folder.put("in/1.parquet", parquet("Top Ten,b\n1,x\n")).put("in/2.parquet", parquet("b,top_ten\ny,2\n"));
+    let in_order = |config| format!("filterchain.procs = 1\n{}", copy("in", "-", config));
+    assert_eq!(folder.put("in/_SUCCESS", "").run(&in_order("")).status(0).stdout, "Top Ten,b\n1,x\n2,y\n");
+    folder.run(&in_order("Columns = ['top_tan']")).status(1).says("did you mean \"top_ten\"?");
+    folder.put("in/3.parquet", parquet("b,c\n1,2\n")).run(&in_order("")).status(1).says("3.parquet").says("lacks");
+}
+
+#[test]
+fn stdin_and_names_without_an_extension_need_the_format() {
+    let (folder, rows) = (Folder::new(), numbered(10_000, 3));
+    folder.put("data", parquet(&rows)).run(&copy("data", "-", "")).status(1).says("format = \"parquet\"");
+    folder.put("topology.toml", format!("{}format = 'parquet'\n{}", list("-"), writer("-", "")));
+    let piped = Running::spawn(folder.command(&["topology.toml"]).stdin(File::open(folder.path("data")).unwrap()));
+    assert!(piped.wait().status(0).stdout == rows);
+}
+
+#[test]
+fn a_cut_or_damaged_file_fails_the_run_and_is_named() {
+    let whole = parquet(&numbered(2000, 3));
+    let mut damaged = whole.clone();
+    damaged[whole.len() / 2] ^= 0x55;
+    for (content, cause) in
+        [(&whole[..whole.len() - 9], "cut or unfinished"), (&damaged, "damaged"), (b"a,b\n", "not Parquet")]
+    {
+        let folder = Folder::new();
+        folder
+            .put("in.parquet", content)
+            .run(&copy("in.parquet", "out/all.csv", ""))
+            .status(1)
+            .says("in.parquet")
+            .says(cause);
+        assert!(folder.published("out").is_empty());
+    }
+}
+
+#[cfg(feature = "aws")]
+#[test]
+fn sources_and_lookup_tables_come_from_disk_and_from_s3() {
+    use crate::servers::{Bucket, moto};
+    let (folder, bucket) = (Folder::new().env("AWS_ENDPOINT_URL", moto().url()), Bucket::new());
+    for (name, csv) in [("bids.parquet", "bidder,price\n1,10\n2,20\n"), ("users.parquet", "id,name\n2,Bo\n")] {
+        let content = parquet(csv);
+        folder.put(name, &content);
+        bucket.put(name, &content);
+    }
+    for place in [String::new(), bucket.url("")] {
+        let lookup = format!(
+            "[[filter]]\nname = 'Lookup'\nconfig = {{ File = '{place}users.parquet', On = ['bidder = id'], Add = ['name'] }}\n"
+        );
+        let ended = folder.run(&(copy(&format!("{place}bids.parquet"), "-", "") + &lookup)).status(0);
+        assert_eq!(ended.stdout, "bidder,price,name\n1,10,\n2,20,Bo\n");
+    }
+}
