@@ -3,6 +3,7 @@
 mod engine;
 mod filters;
 mod formats;
+mod manual;
 mod network;
 mod program;
 mod projects;
