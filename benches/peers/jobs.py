@@ -40,7 +40,9 @@ class Pair:
 
 
 def section(heading: str, name: str, keys: str = "", **config: object) -> str:
-    return f'{heading}\nname = "{name}"\n{keys}\n' + "".join(f"config.{k} = {json.dumps(v)}\n" for k, v in config.items())
+    return f'{heading}\nname = "{name}"\n{keys}\n' + "".join(
+        f"config.{k} = {json.dumps(v)}\n" for k, v in config.items()
+    )
 
 
 def read(names: list[str] | None = None, keys: str = "") -> str:

@@ -76,7 +76,9 @@ class Bench:
 
     def peer(self, peer: str, name: str, folder: Path) -> Figures | None:
         job = JOBS[name]
-        figures, printed = self.call([self.python, HERE / "peers.py", peer.lower(), name, self.data / job.data[0]], folder)
+        figures, printed = self.call(
+            [self.python, HERE / "peers.py", peer.lower(), name, self.data / job.data[0]], folder
+        )
         if not printed:
             return None
         return figures if job.from_start else replace(figures, seconds=float(printed))

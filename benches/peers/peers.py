@@ -103,7 +103,7 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
     import polars as pl
     from polars import col
 
-    files = f"{data}/*"
+    files, accounts = f"{data}/*", f"{data}/../accounts/0.csv"
 
     def csv(names: list[str], numbers: tuple[str, ...] = (), header: bool = False, delim: str = ",", of: str = files):
         schema = {name: pl.Int64 if name in numbers else pl.String for name in names}
@@ -176,7 +176,7 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
         "dedup": lambda: to_zstd(csv(RATINGS).unique("review_num")),
         "lookup": lambda: to(
             csv(EVENTS)
-            .join(csv(["user", "plan"], header=True, of=f"{data}/../accounts/0.csv"), on="user", how="left")
+            .join(csv(["account", "plan"], header=True, of=accounts), left_on="user", right_on="account", how="left")
             .select("id", "user", "plan")
         ),
     }[job]
