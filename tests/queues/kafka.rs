@@ -56,9 +56,9 @@ fn a_partition_is_checkpointed_and_committed_before_it_moves() {
     let rare = topology(&topic.input())
         .replace("\"100ms\"", "\"1h\"")
         .replace("\"200ms\"", "\"1h\"")
-        .replace("'3000'", "'6000'");
+        .replace("'3000'", "'4000'");
     let mut first = Daemon::start_in(Folder::new(), &rare);
-    first.until("it has read all", |daemon| daemon.process.stdout().contains("total[w:100 "));
+    first.has_written(100);
     assert_eq!(topic.committed("g"), 0);
     let _second = Daemon::start_in(Folder::new(), &rare);
     first.until("a partition has moved", |daemon| daemon.process.stderr().contains("gave up"));

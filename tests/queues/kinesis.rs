@@ -52,7 +52,7 @@ fn a_kill_within_a_large_reply_repeats_nothing() {
     stream.put(None, &messages);
     let eager = topology(&stream.input())
         .replace("\"100ms\"", "\"1ms\"")
-        .replace("RotateInterval = \"200ms\"", "RotateSize = 1");
+        .replace("RotateInterval = \"200ms\"", "RotateSize = '100KB'");
     let mut daemon = Daemon::start_in(Folder::new(), &eager);
     daemon.until("a file is published", |daemon| !daemon.folder.published("out").is_empty());
     let mut daemon = Daemon::start_in(daemon.kill(), &topology(&stream.input()));
@@ -88,10 +88,9 @@ fn a_key_keeps_its_order_through_a_split_and_a_merge() {
 
 #[test]
 fn latest_skips_the_past_but_not_what_comes_while_it_is_down() {
-    let (mut stream, proxy) = (Stream::new(1), Proxy::to(kinesalite().port));
-    stream.produce(&numbers(0..10));
+    let (mut stream, proxy) = (Stream::new(2), Proxy::to(kinesalite().port));
+    stream.produce(&numbers(0..20));
     stream.split(0);
-    stream.produce(&numbers(10..20));
     let input = input(&stream.name, &proxy.url(), "LATEST");
     let mut daemon = Daemon::start(&input);
     daemon.until("it reads", |_| proxy.count(|request| request.operation() == "GetRecords") > 0);

@@ -8,3 +8,4 @@ mod kinesis;
 mod scenarios;
 mod services;
 mod sqs;
+mod topologies;

@@ -70,6 +70,12 @@ impl Daemon {
         self.until(&format!("records {range:?} arrive"), |daemon| covers(daemon.lines(), range.clone()));
     }
 
+    /// Waits until its outputs have taken so many records.
+    #[track_caller]
+    pub fn has_written(&mut self, count: usize) {
+        self.until("all is written", |daemon| daemon.process.stdout().contains(&format!("total[w:{count} ")));
+    }
+
     /// Stops it, and returns its folder.
     pub fn stop(self) -> Folder {
         self.process.stop().status(0);
@@ -144,7 +150,7 @@ pub fn the_upload_fails_and_recovers<S: Subject>(subject: &mut S, acknowledged: 
     subject.produce(&numbers(0..100));
     let mut daemon = Daemon::start(&format!("{}\n{}", subject.input(), upload(&bucket, &store)));
     let attempts = || store.count(|_| true);
-    daemon.until("all is read", |daemon| daemon.process.stdout().contains("total[w:100 "));
+    daemon.has_written(100);
     let (seconds, tried) = (daemon.process.stdout().matches("Stats:").count(), attempts());
     daemon.until("uploads have failed for a while", |daemon| {
         attempts() > tried && daemon.process.stdout().matches("Stats:").count() > seconds + 1

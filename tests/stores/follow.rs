@@ -9,7 +9,7 @@ use super::{assert_once, copy, rows};
 use crate::program::{Folder, Running, eventually, gzip};
 
 fn follow(folder: &Folder, entry: &str) -> Running {
-    let topology = copy(&format!("Files = ['{entry}']\nFollow = true"), "out/{{.UUID}}.csv");
+    let topology = copy(&format!("Files = ['{entry}']\nFollow = true"), "out/{{.UUID}}-{{.Rotation}}.csv");
     folder.start(&format!("[general]\ncheckpoint_interval = '20ms'\n{topology}RotateInterval = '50ms'\n"))
 }
 
