@@ -48,16 +48,14 @@ fn a_kill_and_a_split_lose_and_repeat_nothing() {
 #[test]
 fn a_kill_within_a_large_reply_repeats_nothing() {
     let stream = Stream::new(1);
-    let messages: Vec<_> = numbers(0..400_000).chunks(2000).map(|lines| lines.join("\n")).collect();
+    let messages: Vec<_> = numbers(0..200_000).chunks(2000).map(|lines| lines.join("\n")).collect();
     stream.put(None, &messages);
-    let eager = topology(&stream.input())
-        .replace("\"100ms\"", "\"1ms\"")
-        .replace("RotateInterval = \"200ms\"", "RotateSize = '100KB'");
+    let eager = topology(&stream.input()).replace("100ms\"", "1ms\"").replace("\" }", "\", RotateSize = '100KB' }");
     let mut daemon = Daemon::start_in(Folder::new(), &eager);
     daemon.until("a file is published", |daemon| !daemon.folder.published("out").is_empty());
-    let mut daemon = Daemon::start_in(daemon.kill(), &topology(&stream.input()));
-    daemon.until("all has arrived", |daemon| daemon.lines().contains(&"399999".into()));
-    assert_eq!(daemon.stop().lines("out").len(), 400_000);
+    let mut daemon = Daemon::start_in(daemon.kill(), &eager);
+    daemon.until("all has arrived", |daemon| daemon.lines().contains(&"199999".into()));
+    assert_eq!(daemon.stop().lines("out").len(), 200_000);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn growing_and_new_files_are_read_and_a_line_waits_for_its_end() {
 
 #[test]
 fn a_renamed_file_is_read_to_its_end_and_only_once() {
-    for entry in ["app.log", "app.log*"] {
+    let rotate = |entry| {
         let folder = Folder::new();
         let run = follow(folder.put("app.log", rows(0..2)), entry);
         wait_for(&folder, 2);
@@ -63,7 +63,11 @@ fn a_renamed_file_is_read_to_its_end_and_only_once() {
         append(&folder, "app.log.1", "6,no newline");
         fs::remove_file(folder.path("app.log.1")).unwrap();
         finish(&folder, run, 7);
-    }
+    };
+    // Each waits five seconds for the deleted file to stay quiet.
+    std::thread::scope(|scope| {
+        ["app.log", "app.log*"].into_iter().for_each(|entry| _ = scope.spawn(move || rotate(entry)))
+    });
 }
 
 #[test]

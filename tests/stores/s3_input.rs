@@ -144,7 +144,7 @@ fn a_killed_or_stopped_batch_resumes_from_s3_to_s3() {
 }
 
 #[test]
-fn a_batch_that_fails_within_an_object_resumes_there() {
+fn a_batch_that_fails_within_an_object_is_finished_by_the_next_run() {
     let (folder, bucket, proxy) = behind_proxy();
     let content = wide_rows(0..9000);
     bucket.put("big.csv", &content);
