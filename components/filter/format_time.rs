@@ -1,9 +1,9 @@
 use jiff::SignedDuration;
-use processor::{Emitter, Field, Filter, Record, Result, Setup, Verdict};
+use processor::metrics::Counter;
+use processor::{Field, Filter, Record, Result, Setup, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::cleared::Cleared;
 use super::time::{Layout, Moment, integer};
 
 /// Rewrites a time in another format.
@@ -101,7 +101,7 @@ pub struct FormatTime {
     /// The last value and its result. Neighbours in a log mostly have the same time.
     value: Vec<u8>,
     result: Vec<u8>,
-    cleared: Cleared,
+    cleared: Counter,
 }
 
 impl Filter for FormatTime {
@@ -116,7 +116,7 @@ impl Filter for FormatTime {
             writes: Format::new("DstFormat", &config.dst_format, setup),
             value: Vec::new(),
             result: Vec::new(),
-            cleared: Cleared::new(setup),
+            cleared: setup.meter().cleared(),
         })
     }
 
@@ -130,16 +130,11 @@ impl Filter for FormatTime {
                 self.value.extend_from_slice(value);
             } else if !value.is_empty() {
                 self.result.clear();
-                self.cleared.count();
+                self.cleared.add(1);
             }
         }
         record.set(self.to, &self.result);
         Verdict::Keep
-    }
-
-    fn end_batch(&mut self, _: &mut Emitter) -> Result<()> {
-        self.cleared.report();
-        Ok(())
     }
 }
 

@@ -33,7 +33,6 @@ mod url_param;
 mod r#where;
 
 // What several filters share.
-mod cleared;
 mod key;
 mod parts;
 mod side_input;

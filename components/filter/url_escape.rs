@@ -1,8 +1,8 @@
-use processor::{Emitter, Field, Filter, Record, Result, Setup, Verdict};
+use processor::metrics::Counter;
+use processor::{Field, Filter, Record, Result, Setup, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::cleared::Cleared;
 use super::url;
 
 /// Escapes a field for use in a URL's query, or undoes that.
@@ -31,7 +31,7 @@ pub struct UrlEscape {
     from: Field,
     to: Field,
     unescape: bool,
-    cleared: Cleared,
+    cleared: Counter,
 }
 
 impl Filter for UrlEscape {
@@ -43,7 +43,7 @@ impl Filter for UrlEscape {
             from: setup.field(&config.src_field),
             to: setup.target(&config.dst_field),
             unescape: config.unescape,
-            cleared: Cleared::new(setup),
+            cleared: setup.meter().cleared(),
         })
     }
 
@@ -54,15 +54,10 @@ impl Filter for UrlEscape {
                 url::escape(record.get(self.from), out);
             } else if url::unescape(record.get(self.from), out).is_none() {
                 out.clear();
-                self.cleared.count();
+                self.cleared.add(1);
             }
         });
         Verdict::Keep
-    }
-
-    fn end_batch(&mut self, _: &mut Emitter) -> Result<()> {
-        self.cleared.report();
-        Ok(())
     }
 }
 

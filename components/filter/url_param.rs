@@ -1,10 +1,10 @@
 use std::ops::Range;
 
-use processor::{Emitter, Field, Filter, Record, Result, Setup, Verdict};
+use processor::metrics::Counter;
+use processor::{Field, Filter, Record, Result, Setup, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::cleared::Cleared;
 use super::url;
 
 /// Writes the first value of one parameter in a URL's query, decoded.
@@ -34,7 +34,7 @@ pub struct UrlParam {
     to: Field,
     name: Vec<u8>,
     decoded: Vec<u8>,
-    cleared: Cleared,
+    cleared: Counter,
 }
 
 enum Value {
@@ -96,7 +96,7 @@ impl Filter for UrlParam {
             to: setup.target(&config.dst_field),
             name: config.param.into(),
             decoded: Vec::new(),
-            cleared: Cleared::new(setup),
+            cleared: setup.meter().cleared(),
         })
     }
 
@@ -105,7 +105,7 @@ impl Filter for UrlParam {
         let url = record.get(self.from);
         let query = url::query(url);
         if query.is_none() {
-            self.cleared.count();
+            self.cleared.add(1);
         }
         match query.and_then(|query| self.find(url, query)) {
             Some(Value::Plain(range)) => record.copy_part(self.from, range, self.to),
@@ -113,11 +113,6 @@ impl Filter for UrlParam {
             None => record.clear(self.to),
         }
         Verdict::Keep
-    }
-
-    fn end_batch(&mut self, _: &mut Emitter) -> Result<()> {
-        self.cleared.report();
-        Ok(())
     }
 }
 
