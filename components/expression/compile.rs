@@ -140,7 +140,10 @@ impl Compiler<'_> {
             }
             ("CASE" | "CASE OF", _) | ("if", 3) => return self.case(term, args, name == "CASE OF"),
             ("IN", _) => return self.among(term, args),
-            ("=", _) if args[0].expression.field().is_some() && args[1].term.form == Form::Text(String::new()) => {
+            ("=", _)
+                if args.iter().any(|arg| arg.expression.field().is_some())
+                    && args.iter().any(|arg| arg.term.form == Form::Text(String::new())) =>
+            {
                 return Err(term.problem("an empty field is NULL, so this is never true; write IS NULL"));
             }
             ("=", _) => (Operator::Compare([false, true, false]), Purpose::Equality, Some(Type::Bool)),

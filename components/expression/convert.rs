@@ -118,7 +118,13 @@ pub fn boolean(text: &[u8]) -> Result<bool, Refusal> {
 
 /// The UTC day of anything that [`timestamp`] reads, in days since 1970.
 pub fn date(text: &[u8]) -> Result<i32, Refusal> {
-    timestamp(text).map(|micros| micros.div_euclid(DAY) as i32)
+    let micros = timestamp(text)?;
+    // As Unix seconds, 2024, 202401, 15012024 and a spreadsheet's 45306 would all be days of 1970.
+    if matches!(text.trim_ascii().len(), 4..=8) && digits(text.trim_ascii()).is_some() {
+        return Err("could be a year, a packed date or a count of days; say which with strptime, \
+                    DATE '1899-12-30' + x for a spreadsheet's, or to_timestamp(x) for Unix seconds");
+    }
+    Ok(micros.div_euclid(DAY) as i32)
 }
 
 /// An RFC 3339 time, an ISO date or Unix seconds, in Unix microseconds. No offset means UTC.
@@ -250,6 +256,9 @@ mod tests {
             ("1700000000000", "epoch_ms"),
         ] {
             assert!(timestamp(text.as_bytes()).expect_err(text).contains(remedy), "{text}");
+        }
+        for text in ["2024", "45306", "202401", "15012024"] {
+            assert!(date(text.as_bytes()).expect_err(text).contains("strptime"), "{text}");
         }
     }
 }
