@@ -13,7 +13,7 @@ mod upload;
 
 pub(crate) use filter::Sorter;
 pub use filter::{Emitter, Filter, MergeFilter, Reason, Tag, Verdict};
-pub use input::{Body, Input};
+pub use input::{Body, Input, Reopen};
 pub(crate) use keyed::Slot;
 pub use keyed::{KeyState, KeyedFilter};
 pub use output::{Commit, Ending, Output, Records};

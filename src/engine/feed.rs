@@ -97,13 +97,13 @@ impl Feed {
     /// If it breaks, its complete records are kept and the error is returned, for the input to pass
     /// on or to log. An unfinished last record is then a reject, unless the source has a version and
     /// so can be read again. Being stopped through [`Feed::interruptible`] is no error.
-    pub fn read(&self, mut source: Source, reader: impl Read + Send + 'static) -> Result<()> {
+    pub fn read(&self, mut source: Source, body: impl Into<Body>) -> Result<()> {
         let shared = &self.run.shared;
         let Some(resume) = shared.admit(&mut source)? else { return Ok(()) };
         let name = source.name.clone();
         shared.queue.wait_for_sources()?;
-        let pushed = Reading::open(shared, source, resume, Body::Reader(Box::new(reader)), true)
-            .and_then(|reading| reading.push_all(shared));
+        let pushed =
+            Reading::open(shared, source, resume, body.into(), true).and_then(|reading| reading.push_all(shared));
         match pushed {
             Err(error) if Stopped::caused(&error) => Ok(()),
             other => other.with_context(|| format!("cannot read {name}")),

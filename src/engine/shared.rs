@@ -281,6 +281,7 @@ impl Shared {
 
     pub fn wants(&self, source: &Source) -> bool {
         self.is_own_share(source)
+            && self.gate.wants(source)
             && (source.version.is_none() || self.store.done(source.position_key()) != source.version.as_deref())
     }
 

@@ -51,7 +51,7 @@ impl Binder {
             Format::Parquet => super::parquet::open(reader, file),
             #[cfg(not(feature = "parquet"))]
             Format::Parquet => bail!("this program was built without its parquet feature"),
-            _ => Ok(Text::open(reader, file, self.csv.encoding)?),
+            _ => Ok(Text::open(reader, self.csv.encoding)?),
         }
     }
 

@@ -7,13 +7,14 @@ use memchr::{memchr, memrchr};
 
 use super::unpack::{Reader, Text, check_text};
 use super::{Binder, Header, OVERSIZED_START, oversized};
-use crate::{Body, Reason, Result};
+use crate::{Body, Reason, Reopen, Result};
 
 /// How much text the header is looked for in.
 const HEAD: usize = 64 << 10;
 
 pub(crate) struct Chunker {
     text: Text,
+    reopen: Option<Reopen>,
     /// Read and not yet handed out.
     pending: Vec<u8>,
     /// The offset in the text of `pending`.
@@ -47,13 +48,27 @@ impl Chunker {
         binder: &Binder,
         live: bool,
     ) -> Result<Chunker> {
-        let (reader, file): (Reader, _) = match body {
-            Body::File(file) => (Box::new(file.try_clone()?), Some(file)),
-            Body::Reader(reader) => (reader, None),
+        let (reader, file, reopen): (Reader, _, Option<Reopen>) = match body {
+            Body::File(file) => {
+                let mut again = file.try_clone()?;
+                let reopen = move |offset| again.seek(SeekFrom::Start(offset)).map(|_| Box::new(again) as Reader);
+                (Box::new(file.try_clone()?), Some(file), Some(Box::new(reopen)))
+            }
+            Body::Resumable(reader, reopen) => (reader, None, Some(reopen)),
+            Body::Reader(reader) => (reader, None, None),
         };
         let text = binder.text(name, wrap(reader), file)?;
         let max_record = binder.max_record;
-        Ok(Chunker { text, pending: Vec::new(), offset: 0, live, lone_returns: false, max_record, ended: false })
+        Ok(Chunker {
+            text,
+            reopen,
+            pending: Vec::new(),
+            offset: 0,
+            live,
+            lone_returns: false,
+            max_record,
+            ended: false,
+        })
     }
 
     /// Reads and steps over what comes before the records. `None` if the source is empty. If
@@ -103,9 +118,8 @@ impl Chunker {
         if rest == 0 {
             return Ok(());
         }
-        if let Some((mut file, start)) = self.text.file.take() {
-            file.seek(SeekFrom::Start(start + offset))?;
-            self.text.reader = Box::new(file);
+        if let Some((reopen, start)) = self.reopen.take().zip(self.text.start) {
+            self.text.reader = reopen(start + offset)?;
         } else {
             let skipped = io::copy(&mut self.text.reader.by_ref().take(rest), &mut io::sink())?;
             ensure!(skipped == rest, "it is shorter than when it was last read");

@@ -1,6 +1,5 @@
 //! From a source's stored bytes to its text.
 
-use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 
 use encoding_rs::Encoding;
@@ -65,28 +64,26 @@ impl Read for Rejoined {
 /// A source's text.
 pub(super) struct Text {
     pub reader: Reader,
-    /// If the text is a file's own bytes: the file, and where in it the text starts.
-    pub file: Option<(File, u64)>,
+    /// If the text is the stored bytes themselves: where in them it starts.
+    pub start: Option<u64>,
     pub compressed: bool,
 }
 
 impl Text {
-    /// `file` is what `reader` reads, if that is a regular file.
-    pub fn open(reader: Reader, file: Option<File>, encoding: Option<&'static Encoding>) -> io::Result<Text> {
+    pub fn open(reader: Reader, encoding: Option<&'static Encoding>) -> io::Result<Text> {
         let (mut reader, compressed) = unpack(reader)?;
         let start = peek(&mut reader, &[UTF8_MARK, UTF16_MARKS[0], UTF16_MARKS[1]])?;
-        let file = file.filter(|_| !compressed);
         if start == UTF8_MARK {
-            return Ok(Text { reader, file: file.map(|file| (file, 3)), compressed });
+            return Ok(Text { reader, start: (!compressed).then_some(3), compressed });
         }
         let transcode = encoding.is_some() || UTF16_MARKS.contains(&&start[..]);
         let whole = Rejoined(Cursor::new(start), reader);
         if !transcode {
-            return Ok(Text { reader: Box::new(whole), file: file.map(|file| (file, 0)), compressed });
+            return Ok(Text { reader: Box::new(whole), start: (!compressed).then_some(0), compressed });
         }
         let decoder =
             encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).build(whole);
-        Ok(Text { reader: Box::new(decoder), file: None, compressed })
+        Ok(Text { reader: Box::new(decoder), start: None, compressed })
     }
 }
 

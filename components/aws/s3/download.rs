@@ -94,8 +94,13 @@ impl Bucket {
 impl Object {
     /// Its bytes. Nothing is fetched before [`ReadAhead::begin`] or the first read.
     pub fn download(self) -> Download {
+        self.download_from(0)
+    }
+
+    /// The same from an offset on.
+    pub fn download_from(self, offset: u64) -> Download {
         let (object, current) = (Arc::new(self), Ok(Cursor::default()));
-        Download { object, window: WINDOW, asked: 0, ahead: VecDeque::new(), current, room: None }
+        Download { object, window: WINDOW, asked: offset, ahead: VecDeque::new(), current, room: None }
     }
 
     /// `reply` is that to a first request for the range, if one has been made.

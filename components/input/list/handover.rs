@@ -63,7 +63,8 @@ fn add(Entry { mut source, content }: Entry, feed: &Feed) -> Result<()> {
         #[cfg(feature = "aws")]
         Content::Object(mut download) => {
             download.wait_for_start();
-            Box::new(|| Ok(Body::Reader(download)))
+            let object = download.object().clone();
+            Box::new(|| Ok(Body::Resumable(download, Box::new(|offset| Ok(Box::new(object.download_from(offset)))))))
         }
     };
     feed.add(source, open)

@@ -40,7 +40,7 @@ pub(super) fn open(mut reader: Reader, file: Option<File>) -> Result<Text> {
         }
     };
     let size = file.metadata()?.len();
-    let text = |reader| Ok(Text { reader, file: None, compressed: false });
+    let text = |reader| Ok(Text { reader, start: None, compressed: false });
     // As the `_SUCCESS` that Spark leaves beside its files.
     if size == 0 {
         return text(reader);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Condvar, Mutex};
-use processor::{Feed, Receipt, Result, Source};
+use processor::{Body, Feed, Receipt, Result, Source};
 use serde::{Deserialize, Serialize};
 
 use super::identity::{Id, Print};
@@ -74,7 +74,9 @@ pub fn feed_file(key: &str, shared: Arc<Shared>, feed: &Feed) -> Result<bool> {
     source.key = Some(key.into());
     source.version = Some("followed".into());
     shared.state.lock().ended = None;
-    feed.read(source, Reader { key: key.into(), shared: shared.clone(), feed: feed.clone(), offset: 0, saved: None })?;
+    let reader = Reader { key: key.into(), shared: shared.clone(), feed: feed.clone(), offset: 0, saved: None };
+    let start = Box::new(reader.clone());
+    feed.read(source, Body::Resumable(start, Box::new(move |offset| Ok(Box::new(Reader { offset, ..reader })))))?;
 
     let ended = shared.state.lock().ended;
     match ended {
@@ -85,6 +87,7 @@ pub fn feed_file(key: &str, shared: Arc<Shared>, feed: &Feed) -> Result<bool> {
     }
 }
 
+#[derive(Clone)]
 struct Reader {
     key: String,
     shared: Arc<Shared>,
