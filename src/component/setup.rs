@@ -39,6 +39,8 @@ pub(crate) struct Wishes {
     pub folders: Vec<PathBuf>,
     /// The paths that it reads or writes, as globs.
     pub paths: Vec<String>,
+    /// What else it reads or writes.
+    pub subjects: Vec<String>,
     pub output_fields: Vec<(String, Field)>,
     pub instance: usize,
     pub procs: usize,
@@ -219,6 +221,13 @@ impl Setup<'_, '_> {
     /// Declares, as a glob, files that an output writes. `build` orders topologies by it.
     pub fn writes(&mut self, glob: &str) {
         self.wishes.paths.push(glob.into());
+    }
+
+    /// Names the stream, table or address that an input or output is for. A daemon finds its state
+    /// by this and by the declared paths, so its other keys can be changed between runs. If a
+    /// component declares neither, its whole config counts.
+    pub fn subject(&mut self, name: impl Into<String>) {
+        self.wishes.subjects.push(name.into());
     }
 
     /// Declares that each file of an output holds one source's records, and says whose with

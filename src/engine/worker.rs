@@ -51,8 +51,11 @@ pub(super) struct Worker {
 pub(super) fn work(shared: &Shared, worker: &Mutex<Worker>) {
     let mut own = None;
     while let Some(task) = shared.queue.take(own.as_ref()) {
-        if let Err(error) = guard(|| worker.lock().perform(task, &mut own)) {
-            shared.fail(error);
+        match guard(|| worker.lock().perform(task, &mut own)) {
+            // A reader has given up its wait, and its source keeps its position.
+            Err(error) if Stopped::caused(&error) && shared.halt.is_set() => {}
+            Err(error) => shared.fail(error),
+            Ok(()) => {}
         }
         if shared.queue.finish() && !shared.settings.endless {
             shared.wake();
