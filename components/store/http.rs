@@ -18,6 +18,9 @@ use super::{Content, Entry, Location, Opener};
 /// How long a reply may wait unread. Servers hang up on a client that does not read.
 const FRESH: Duration = Duration::from_secs(5);
 
+/// The milliseconds before each further request, after a broken connection or a busy server.
+const PAUSES: [u64; 3] = [100, 500, 2000];
+
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what the AWS clients use")]
     let tls = TlsConfig::builder()
@@ -44,7 +47,19 @@ pub struct Reply {
 }
 
 pub fn get(url: &str) -> Result<Reply> {
-    let reply = AGENT.get(Url::parse(url)?.as_str()).call().map_err(|error| match error {
+    let call = |url: &Url| AGENT.get(url.as_str()).call();
+    let parsed = Url::parse(url)?;
+    let mut reply = call(&parsed);
+    for pause in PAUSES {
+        match &reply {
+            Ok(reply) if matches!(reply.status().as_u16(), 408 | 429 | 500 | 502..=504) => {}
+            Err(ureq::Error::Io(_) | ureq::Error::ConnectionFailed) => {}
+            _ => break,
+        }
+        std::thread::sleep(Duration::from_millis(pause));
+        reply = call(&parsed);
+    }
+    let reply = reply.map_err(|error| match error {
         // These quote a URL, credentials and all.
         ureq::Error::BadUri(_) | ureq::Error::Http(_) => anyhow!("the URL, or one that it redirects to, is malformed"),
         other => anyhow!("{other}"),

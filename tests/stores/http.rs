@@ -18,6 +18,14 @@ fn files_and_lists_are_fetched_through_redirects() {
 }
 
 #[test]
+fn a_busy_server_is_asked_again() {
+    let mut replies = [Fault::Unavailable, Fault::HangUp, Fault::reply(200, rows(0..2))].into_iter();
+    let (server, folder) = (Proxy::answering(move |_| replies.next().unwrap()), Folder::new());
+    folder.run(&concatenate(&format!("Files = ['{}/a.csv']", server.url()))).status(0);
+    assert_eq!(folder.text("out/all.csv"), rows(0..2));
+}
+
+#[test]
 fn a_bad_reply_fails_the_run_without_showing_credentials() {
     let cut = Fault::Reply(200, vec![("content-length", "1000".into())], rows(0..3).into());
     for (reply, message) in [(Fault::reply(404, "0,a\n"), "404"), (Fault::reply(206, "0,a\n"), "206"), (cut, "a.csv")] {

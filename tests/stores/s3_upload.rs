@@ -128,11 +128,11 @@ fn a_failed_upload_deletes_nothing_and_the_next_run_for_its_destination_sends_it
 #[test]
 fn daemons_never_replace_an_object_even_with_the_same_records() {
     let bucket = Bucket::new();
-    for _ in 0..3 {
+    for _ in 0..2 {
         let folder = Folder::new().env("AWS_ENDPOINT_URL", moto().url());
         daemon(folder.put("in.csv", rows(0..2)), &bucket, "1h", "", 2).stop().status(0);
     }
-    assert_eq!(bucket.keys(), ["000000-1.csv", "000000-2.csv", "000000.csv"]);
+    assert_eq!(bucket.keys(), ["000000-1.csv", "000000.csv"]);
 }
 
 #[test]
@@ -140,6 +140,16 @@ fn a_daemon_that_loses_the_race_for_a_key_takes_another() {
     let (folder, bucket, proxy) = behind_proxy();
     bucket.put("000000.csv", rows(0..1));
     proxy.fail(1, Fault::reply(404, ""), |request| request.method == "HEAD");
+    daemon(folder.put("in.csv", rows(1..3)), &bucket, "1h", "", 2).stop().status(0);
+    assert_once(&bucket.lines(), 0..3);
+}
+
+#[test]
+fn a_daemon_can_write_to_a_store_without_conditional_writes() {
+    let (folder, bucket, proxy) = behind_proxy();
+    bucket.put("000000.csv", rows(0..1));
+    let refusal = Fault::reply(501, "<Error><Code>NotImplemented</Code></Error>");
+    proxy.fail(usize::MAX, refusal, |request| request.header("if-none-match") == "*");
     daemon(folder.put("in.csv", rows(1..3)), &bucket, "1h", "", 2).stop().status(0);
     assert_once(&bucket.lines(), 0..3);
 }

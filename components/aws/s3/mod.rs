@@ -217,6 +217,7 @@ fn failure<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpRe
         Some(404) => ErrorKind::NotFound,
         Some(412) => CONFLICT,
         Some(416) => PAST_THE_END,
+        Some(501) => ErrorKind::Unsupported,
         _ => ErrorKind::Other,
     };
     io::Error::new(kind, explain(error))

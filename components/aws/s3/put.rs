@@ -25,7 +25,7 @@ const FINGERPRINT: &str = "processor-fingerprint";
 impl Bucket {
     /// Makes one attempt to store a file, replacing what the key holds.
     pub fn put(&self, key: &str, path: &Path) -> io::Result<()> {
-        runtime().block_on(Put { bucket: self, key, path, fingerprint: None }.send())
+        runtime().block_on(Put { bucket: self, key, path, fingerprint: None, exclusive: false }.send())
     }
 
     /// Makes one attempt to store a file without replacing anything. Returns whether the key holds the
@@ -36,7 +36,10 @@ impl Bucket {
             if let Some(same) = self.holds(key, fingerprint).await? {
                 return Ok(same);
             }
-            match (Put { bucket: self, key, path, fingerprint: Some(fingerprint) }).send().await {
+            let put = |exclusive| Put { bucket: self, key, path, fingerprint: Some(fingerprint), exclusive };
+            match put(true).send().await {
+                // With a store that has no conditional writes, having asked is all that can be done.
+                Err(error) if error.kind() == ErrorKind::Unsupported => put(false).send().await.map(|()| true),
                 Err(error) if error.kind() == CONFLICT => Ok(self.holds(key, fingerprint).await? == Some(true)),
                 sent => sent.map(|()| true),
             }
@@ -59,8 +62,9 @@ struct Put<'a> {
     bucket: &'a Bucket,
     key: &'a str,
     path: &'a Path,
-    /// Set if the object must be new.
     fingerprint: Option<&'a str>,
+    /// Whether the store is to refuse it if the key is taken.
+    exclusive: bool,
 }
 
 impl Put<'_> {
@@ -134,7 +138,7 @@ impl Put<'_> {
     }
 
     fn condition(&self) -> Option<String> {
-        self.fingerprint.map(|_| "*".into())
+        self.exclusive.then(|| "*".into())
     }
 
     fn checksum(&self) -> Option<ChecksumAlgorithm> {
