@@ -28,7 +28,7 @@ fn topology(input: &str, filter: &str, config: &str, path: &str) -> String {
 }
 
 /// Sends text on a connection of its own, once the daemon listens.
-fn send(port: u16, text: &str) {
+pub fn send(port: u16, text: &str) {
     crate::program::eventually("the daemon listens", || {
         let stream = std::net::TcpStream::connect(("127.0.0.1", port));
         stream.and_then(|mut stream| std::io::Write::write_all(&mut stream, text.as_bytes())).is_ok()

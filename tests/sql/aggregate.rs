@@ -6,7 +6,7 @@ use processor::components::builtin;
 use processor::testing::{Applied, apply};
 
 use super::topology;
-use crate::program::Folder;
+use crate::program::{Folder, Running};
 
 fn aggregate(config: &str, rows: &[[&str; 3]]) -> processor::Result<Applied> {
     apply(&builtin(), &format!("[[filter]]\nname = 'Aggregate'\n[filter.config]\n{config}"), &["k", "x", "ts"], rows)
@@ -102,6 +102,23 @@ fn ties_go_to_the_earliest_record_whatever_the_workers_and_memory() {
         folder.run(&(topology("Aggregate", config, "out.csv") + &settings)).status(0);
         assert!(folder.text("out.csv") == expected, "{settings}");
     }
+}
+
+#[test]
+fn a_batch_killed_at_any_checkpoint_gives_the_same_groups() {
+    let folder = numbered(30, 300, 1001);
+    let config =
+        "By = ['k']\nValues = ['sum(n) AS total', 'count(DISTINCT x) AS kinds', \"string_agg(n, ' ') AS all\"]";
+    let topology = |output| topology("Aggregate", config, output);
+    folder.run(&topology("straight.csv")).status(0);
+    let settings = "[general]\ncheckpoint_interval = '1ms'\nbuffer_memory = '256KiB'";
+    folder.put("t.toml", topology("killed.csv") + settings);
+    // Each run gets a little further, until one has fewer steps left than it may take.
+    let run =
+        |step: u32| Running::spawn(folder.command(&["t.toml"]).env("PROCESSOR_CRASH_AT", step.to_string())).wait();
+    let ended = (1..).map(run).find(|ended| ended.code.is_some());
+    ended.unwrap().status(0);
+    assert!(folder.text("killed.csv") == folder.text("straight.csv"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::Write;
 
-use crate::program::{Folder, eventually};
+use crate::program::{Folder, eventually, free_port};
 
 /// Follows `in.csv`. The output `seen` shows which records a checkpoint has covered.
 fn topology(aggregate: &str) -> String {
@@ -121,4 +121,20 @@ fn sessions_close_one_by_one_across_a_kill() {
 #[test]
 fn an_endless_input_needs_a_window() {
     Folder::new().put("in.csv", "").run(&topology("")).status(2).says("set Window or Gap");
+}
+
+#[test]
+fn records_that_share_a_source_and_line_across_a_restart_all_count() {
+    let (folder, port) = (Folder::new(), free_port());
+    let topology = topology("Window = '1m'\nTime = 'ts'").replace("sum(x)", "string_agg(x, '+')");
+    let follow = r#"config = { Files = ["in.csv"], Follow = true }"#;
+    let topology =
+        topology.replace("\"List\"", "'TCP'").replace(follow, &format!("config.Listener = '127.0.0.1:{port}'"));
+    for (records, seen) in [("1,a,x\n", 1), ("1,a,x\n60,a,x\n", 3)] {
+        let daemon = folder.start(&topology);
+        crate::filters::send(port, records);
+        eventually("the records are checkpointed", || folder.lines("seen").len() == seen);
+        daemon.stop().status(0);
+    }
+    assert_eq!(emitted(&folder), ["00:00:00Z,a,2,x+x"]);
 }

@@ -8,7 +8,7 @@ use super::sum::Sum;
 use crate::components::expression::convert::Refusal;
 use crate::components::expression::decimal::Decimal;
 use crate::components::expression::syntax::Direction;
-use crate::components::expression::{Type, Value};
+use crate::components::expression::{Type, Value, list};
 
 /// One call of an aggregate function. Its inputs are indexes into the values computed for a record.
 #[derive(Clone)]
@@ -110,6 +110,7 @@ impl Measure {
                 (Function::Least, _) => State::Least(value.number()),
                 (Function::Greatest, _) => State::Greatest(value.number()),
                 (Function::First { .. }, _) => State::Empty,
+                (Function::Join { order, .. }, _) if order.by_position => State::List(Vec::new()),
                 (Function::CountDistinct | Function::Join { .. }, _) => State::Set(Box::default()),
                 (Function::Estimate, _) => State::Hashes(Default::default()),
                 (Function::Quantile(_), _) => State::Histogram(Default::default()),
@@ -125,6 +126,7 @@ impl Measure {
             }
             (Function::First { order, .. }, _) => *state = State::First(sample.ranked(order, value).into()),
             (Function::Join { order, .. }, State::Set(set)) => drop(set.insert(sample.ranked(order, value))),
+            (Function::Join { order, .. }, State::List(all)) => list::push(all, sample.ranked(order, value)),
             (_, State::Set(set)) => drop(set.insert(sample.identity(value))),
             (_, State::FloatSum(sum)) => sum.add(value.float()),
             (_, State::Hashes(hashes)) => hashes.add(sample.identity(value)),
@@ -148,12 +150,12 @@ impl Measure {
             (_, State::Least(best) | State::Greatest(best)) => Value::Number(*best),
             (_, State::First(best)) => Value::read(key::attached(best), self.kind, b'.')?,
             (Function::Join { separator, .. }, State::Set(set)) => {
-                buffer.clear();
-                for number in set.sorted() {
-                    buffer.extend_from_slice(separator);
-                    buffer.extend_from_slice(key::attached(set.get(number)));
-                }
-                Value::Text(&buffer[separator.len()..])
+                join(set.sorted().map(|number| set.get(number)), separator, buffer)
+            }
+            (Function::Join { separator, .. }, State::List(all)) => {
+                let mut sorted: Vec<&[u8]> = list::items(all).collect();
+                sorted.sort();
+                join(sorted.into_iter(), separator, buffer)
             }
             (_, State::Set(set)) => (set.len() as i64).into(),
             (_, State::Hashes(hashes)) => hashes.count().into(),
@@ -164,4 +166,14 @@ impl Measure {
             _ => Value::Null,
         })
     }
+}
+
+/// Joins the values that are attached to some ranks.
+fn join<'a, 'b>(ranks: impl Iterator<Item = &'b [u8]>, separator: &[u8], buffer: &'a mut Vec<u8>) -> Value<'a> {
+    buffer.clear();
+    for rank in ranks {
+        buffer.extend_from_slice(separator);
+        buffer.extend_from_slice(key::attached(rank));
+    }
+    Value::Text(&buffer[separator.len()..])
 }

@@ -21,6 +21,8 @@ pub enum State {
     /// The first of some ordered keys.
     First(Vec<u8>),
     Set(Box<KeySet>),
+    /// Ordered keys, as a list. Equal ones all count.
+    List(Vec<u8>),
     Hashes(SmallestHashes),
     Histogram(Histogram),
     /// The first and last event time of a session.
@@ -49,6 +51,7 @@ impl State {
             (State::First(own), State::First(other)) if other < own => own.clone_from(other),
             (State::First(_), State::First(_)) => {}
             (State::Set(own), State::Set(other)) => own.extend(other),
+            (State::List(own), State::List(other)) => own.extend_from_slice(other),
             (State::Hashes(own), State::Hashes(other)) => own.merge(other),
             (State::Histogram(own), State::Histogram(other)) => own.merge(other),
             (State::Span(first, last), State::Span(from, to)) => (*first, *last) = (*from.min(first), *to.max(last)),
@@ -62,7 +65,7 @@ impl State {
         const ALLOCATION: usize = 24;
         match self {
             State::FloatSum(sum) => ALLOCATION + sum.size(),
-            State::First(key) => ALLOCATION + key.capacity(),
+            State::First(bytes) | State::List(bytes) => ALLOCATION + bytes.capacity(),
             State::Set(set) => 4 * ALLOCATION + size_of::<KeySet>() + set.size(),
             State::Hashes(hashes) => ALLOCATION + hashes.size(),
             State::Histogram(histogram) => ALLOCATION + histogram.size(),
