@@ -55,6 +55,8 @@ pub struct Datadog {
     entries: Receiver<Entry>,
     /// The total last sent for each name and tags: the agent wants increments.
     totals: HashMap<(String, String), u64>,
+    /// Whether totals not seen before were reported by the component that a reload has replaced.
+    taking_over: bool,
 }
 
 impl Metrics for Datadog {
@@ -65,7 +67,7 @@ impl Metrics for Datadog {
         if !config.prefix.ends_with('.') {
             config.prefix.push('.');
         }
-        Ok(Datadog { config, agent: None, entries: crossbeam_channel::never(), totals: HashMap::new() })
+        Ok(Datadog::new(config))
     }
 
     fn open(&mut self, run: &Run) -> Result<()> {
@@ -82,13 +84,16 @@ impl Metrics for Datadog {
         if self.config.send_logs {
             self.entries = log::subscribe();
         }
-        // What was counted before a restart or a reload has been sent then.
-        self.lines(&run.stats());
+        // What was counted before a reload has been sent then. Only reports hold the components' own counts.
+        let stats = run.stats();
+        self.lines(&stats);
+        self.taking_over = stats.checkpoints > 0;
         Ok(())
     }
 
     fn report(&mut self, stats: &Stats) -> Result<()> {
         let lines = self.lines(stats);
+        self.taking_over = false;
         self.send(lines)
     }
 }
@@ -101,6 +106,10 @@ impl Drop for Datadog {
 }
 
 impl Datadog {
+    fn new(config: Config) -> Datadog {
+        Datadog { config, agent: None, entries: crossbeam_channel::never(), totals: HashMap::new(), taking_over: false }
+    }
+
     fn lines(&mut self, stats: &Stats) -> Vec<String> {
         let mut lines = Vec::new();
         for Measure { name, tags, value } in baker_measures(stats).iter().chain(&stats.measures) {
@@ -109,7 +118,8 @@ impl Datadog {
             let tags = self.tags(tags);
             match value {
                 Value::Count(total) => {
-                    let before = self.totals.insert((name.clone(), tags.clone()), *total).unwrap_or(0);
+                    let before = self.totals.insert((name.clone(), tags.clone()), *total);
+                    let before = before.unwrap_or(if self.taking_over { *total } else { 0 });
                     lines.push(format!("{name}:{}|c{tags}", total.checked_sub(before).unwrap_or(*total)));
                 }
                 Value::Gauge(value) => lines.push(format!("{name}:{value}|g{tags}")),
@@ -194,7 +204,7 @@ mod tests {
     #[test]
     fn a_components_measures_are_escaped_and_packed() {
         let config = serde_json::from_str(r#"{"Prefix": "p."}"#).unwrap();
-        let mut datadog = Datadog { config, agent: None, entries: crossbeam_channel::never(), totals: HashMap::new() };
+        let mut datadog = Datadog::new(config);
         let mut stats = Stats::default();
         let measure = |value| Measure { name: "a|b:c".into(), tags: vec![("shard".into(), "x,y|\n".into())], value };
         for (total, increment) in [(5, 5), (7, 2)] {

@@ -29,13 +29,15 @@ macro_rules! config {
             /// The table, which is created if it is missing. The output's `fields` fill its columns by position.
             table_name: String,
             $($own)*
-            /// Statements to run first, such as a `CREATE TABLE` with types and constraints.
+            /// Statements to run first, such as a `CREATE TABLE` with types and constraints. A daemon runs
+            /// them at each start and reload, so write `IF NOT EXISTS`.
             #[serde(default)]
             pre_run: Vec<Sql>,
             /// Statements to run after the last record, such as `CREATE INDEX IF NOT EXISTS`.
             #[serde(default)]
             post_run: Vec<Sql>,
-            /// Whether the table's rows are deleted first. A daemon does that only at its first start.
+            /// Whether the table's rows are deleted first. A daemon does that only at its first start, and never at
+            /// a reload. Under `--partition` it must be set, so that a retry repeats no row.
             #[serde(default)]
             clear: bool,
             /// Whether the database is compacted at the end.
@@ -147,6 +149,9 @@ impl Writer {
         if plan.page_size.is_some_and(|size| !size.is_power_of_two() || !(512..=65536).contains(&size.get())) {
             setup.mistake("PageSize", "it must be a power of two from 512 to 65536");
         }
+        if setup.partition().is_some() && !setup.is_endless() && !plan.clear {
+            setup.mistake("Clear", "under --partition a retry would add its rows again; set Clear = true");
+        }
         let names: Vec<&String> = plan.fields.iter().chain(&plan.line).collect();
         for (at, name) in names.iter().enumerate() {
             if names[..at].iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
@@ -164,7 +169,8 @@ impl Writer {
 
     fn open(&mut self, run: &Run) -> Result<()> {
         // What a daemon committed before a restart or a reload is acknowledged, and exists nowhere else.
-        let clear = self.plan.clear && !run.saved()?.unwrap_or(false);
+        // A reload may have moved this output, so that it finds nothing saved.
+        let clear = self.plan.clear && !run.saved()?.unwrap_or(false) && run.stats().checkpoints == 0;
         let open = |path: &PathBuf| {
             let database = Database::open(path, self.plan.clone(), clear, run);
             Ok(Mutex::new(Some(database.with_context(|| format!("cannot open {}", path.display()))?)))
