@@ -80,6 +80,7 @@ impl Output for WebSocket {
             setup.mistake_in(origin, format!("{origin:?} is not an origin; write one such as \"https://example.com\""));
         }
         setup.resumable();
+        setup.subject(config.listener.clone());
         let missed = setup.meter().counter("websocket.missed", &[]);
         let hub = Hub { config, subscribers: Mutex::default(), missed };
         Ok(WebSocket { hub: Arc::new(hub), selection: Selection::fields_or_all(setup), server: None })

@@ -152,6 +152,7 @@ impl Writer {
         if setup.partition().is_some() && !setup.is_endless() && !plan.clear {
             setup.mistake("Clear", "under --partition a retry would add its rows again; set Clear = true");
         }
+        setup.subject(&plan.table);
         let names: Vec<&String> = plan.fields.iter().chain(&plan.line).collect();
         for (at, name) in names.iter().enumerate() {
             if names[..at].iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
