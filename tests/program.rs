@@ -74,6 +74,7 @@ impl Folder {
     pub fn command_of(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.root.path()).stdin(Stdio::null());
+        command.env_remove("NOTIFY_SOCKET");
         command.env_remove("PROCESSOR_STATE_DIR").env_remove("AWS_PROFILE").envs(AWS_ENV).envs(self.env.clone());
         command
     }

@@ -43,7 +43,7 @@ pub trait Scope {
 impl Scope for Setup<'_, '_> {
     fn resolve(&mut self, term: &Term) -> Result<Option<Expression>, Problem> {
         let Form::Name(name) = &term.form else { return Ok(None) };
-        let node = Node::Field(self.field(name), self.mark());
+        let node = Node::Field(self.field_or(name, "if it is text, put it in single quotes"), self.mark());
         Ok(Some(Expression { node, kind: Type::Field, label: name.as_str().into() }))
     }
 

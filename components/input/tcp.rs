@@ -6,8 +6,9 @@ use std::num::NonZeroU16;
 use std::thread;
 use std::time::Duration;
 
+use anyhow::Context;
 use processor::config::Period;
-use processor::{Feed, Input, Result, Setup, Source};
+use processor::{Feed, Input, Result, Run, Setup, Source};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt;
 use schemars::JsonSchema;
@@ -48,7 +49,10 @@ fn default_max_connections() -> NonZeroU16 {
     const { NonZeroU16::new(512).unwrap() }
 }
 
-pub struct Tcp(Config);
+pub struct Tcp {
+    config: Config,
+    listener: Option<TcpListener>,
+}
 
 impl Input for Tcp {
     const NAME: &str = "TCP";
@@ -56,12 +60,17 @@ impl Input for Tcp {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.endless();
-        Ok(Tcp(config))
+        setup.subject(config.listener.clone());
+        Ok(Tcp { config, listener: None })
+    }
+
+    fn open(&mut self, _: &Run) -> Result<()> {
+        self.listener = Some(self.config.listener.listen(Self::NAME)?);
+        Ok(())
     }
 
     fn run(&mut self, feed: &Feed) -> Result<()> {
-        let config = &self.0;
-        let listener = config.listener.listen(Self::NAME)?;
+        let (config, listener) = (&self.config, self.listener.take().context("not open")?);
         // Holds one item for each connection being read.
         let (enter, leave) = &crossbeam_channel::bounded(config.max_connections.get().into());
         thread::scope(|scope| {

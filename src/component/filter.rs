@@ -71,7 +71,7 @@ pub trait Filter: Clone + Send + 'static {
     /// Reads or edits one record and says what becomes of it.
     fn process(&mut self, record: &mut Record) -> Verdict;
 
-    /// Runs after each batch. What it emits joins that batch.
+    /// Runs after each batch. What it emits joins that batch, unless the filter is [single](Setup::single).
     fn end_batch(&mut self, _out: &mut Emitter) -> Result<()> {
         Ok(())
     }

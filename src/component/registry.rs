@@ -199,6 +199,7 @@ macro_rules! erased {
 }
 
 erased!(AnyInput: Input {
+    fn open(self: &mut Self, run: &Run) -> Result<()>;
     fn run(self: &mut Self, feed: &Feed) -> Result<()>;
     fn close(self: &mut Self) -> Result<()>;
 });

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 
-use crate::config::{self, Mistakes, Node, Variables, suggest};
+use crate::config::{self, Mistakes, Node, Variables, suggest_or};
 use crate::format::CsvOptions;
 use crate::metrics::Meter;
 use crate::record::{FieldTable, Shape, normalize};
@@ -63,14 +63,22 @@ pub struct Setup<'a, 'b> {
 impl Setup<'_, '_> {
     /// A field to read: one of the sources', or one that an earlier filter added.
     pub fn field(&mut self, name: &str) -> Field {
+        self.field_or(name, "")
+    }
+
+    /// [`Setup::field`], with a further remedy for a name that is no field's and near to none.
+    pub fn field_or(&mut self, name: &str, remedy: &'static str) -> Field {
         if let Some(field) = self.written(name) {
             return field;
         }
         let line = self.section.line_mentioning(name);
-        if self.check_declared(name, line) {
+        if self.check_declared(name, line, remedy) {
             let place = format!("{}: {}", self.scope.mistakes.place(line), self.label);
             let field = self.source_field(name);
-            self.scope.fields.named[field.index()].needed_by.get_or_insert(place);
+            let named = &mut self.scope.fields.named[field.index()];
+            if named.needed_by.is_none() {
+                (named.needed_by, named.remedy) = (Some(place), remedy);
+            }
         }
         self.scope.fields.intern(name)
     }
@@ -83,7 +91,7 @@ impl Setup<'_, '_> {
     /// A field to write. If the topology has `[fields]` it must exist, as in Baker; if not, it is added.
     pub fn target(&mut self, name: &str) -> Field {
         if self.written(name).is_none() && self.has_declared_fields() {
-            self.check_declared(name, self.section.line_mentioning(name));
+            self.check_declared(name, self.section.line_mentioning(name), "");
         }
         self.add_field(name)
     }
@@ -127,7 +135,7 @@ impl Setup<'_, '_> {
     }
 
     /// Declares that a [`Filter`](crate::Filter) is not cloned: one instance gets every batch, each
-    /// source's in order.
+    /// source's in order. What it emits outside `process` goes on at once, as a source of its own.
     pub fn single(&mut self) {
         self.wishes.single = true;
     }
@@ -255,12 +263,12 @@ impl Setup<'_, '_> {
         field
     }
 
-    fn check_declared(&mut self, name: &str, line: u32) -> bool {
+    fn check_declared(&mut self, name: &str, line: u32, remedy: &str) -> bool {
         let Some(names) = self.field_names().filter(|names| !names.iter().any(|known| known == name)) else {
             return true;
         };
         if !self.scope.broken.iter().any(|section| section.find(&|text| text.contains(name)).is_some()) {
-            self.report(line, format!("no field {name:?}; {}", suggest(name, &names)));
+            self.report(line, format!("no field {name:?}; {}", suggest_or(name, &names, remedy)));
         }
         false
     }

@@ -57,16 +57,23 @@ impl std::error::Error for Mistakes {}
 
 /// The remedy for a wrong name: the nearest choice if one is near, or else the choices.
 pub fn suggest(word: &str, choices: &[impl AsRef<str>]) -> String {
+    suggest_or(word, choices, "")
+}
+
+/// [`suggest`], with a further remedy, unless it is empty, after a list of choices.
+pub(crate) fn suggest_or(word: &str, choices: &[impl AsRef<str>], remedy: &str) -> String {
     const SHOWN: usize = 40;
     let word = word.chars().take(100).collect::<String>().to_lowercase();
+    let length = word.chars().count();
     let distance = |choice: &str| strsim::osa_distance(&word, &choice.to_lowercase());
     let choices: Vec<&str> = choices.iter().map(AsRef::as_ref).collect();
+    let or = if remedy.is_empty() { String::new() } else { format!("; {remedy}") };
     match choices.iter().min_by_key(|choice| distance(choice)) {
         None => "there are none".into(),
-        Some(near) if distance(near) <= word.len() / 3 || distance(near) <= 1 && word.len() > 1 => {
+        Some(near) if distance(near) <= length / 3 || distance(near) <= 1 && length > 1 => {
             format!("did you mean {near:?}?")
         }
-        Some(_) if choices.len() > SHOWN => format!("the choices begin {}", choices[..SHOWN].join(", ")),
-        Some(_) => format!("the choices are {}", choices.join(", ")),
+        Some(_) if choices.len() > SHOWN => format!("the choices begin {}{or}", choices[..SHOWN].join(", ")),
+        Some(_) => format!("the choices are {}{or}", choices.join(", ")),
     }
 }

@@ -11,6 +11,7 @@ mod units;
 mod variables;
 
 pub(crate) use deserialize::{missing_key, read, read_config};
+pub(crate) use mistake::suggest_or;
 pub use mistake::{Mistake, Mistakes, suggest};
 pub(crate) use node::{Node, Value};
 pub use pattern::Pattern;

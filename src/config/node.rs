@@ -27,18 +27,25 @@ pub(crate) enum Value {
 /// private-use characters.
 const CONTROLS: u32 = 0x10_FF00;
 
+/// With more, the file is probably no topology at all.
+const MOST_SYNTAX_ERRORS: usize = 10;
+
 impl Node {
     pub fn parse(text: &str, variables: &Variables, mistakes: &mut Mistakes) -> Option<Node> {
         let text = prepare(text, variables);
         let starts: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |offset: usize| starts.partition_point(|&end| end < offset) as u32 + 1;
         let (table, errors) = DeTable::parse_recoverable(&text);
-        let mut reported = 0;
-        for error in &errors {
-            let at = error.span().map_or(0, |span| line(span.start));
-            if std::mem::replace(&mut reported, at) != at {
-                mistakes.add(at, format!("not valid TOML: {}", error.message()));
-            }
+        let mut faults: Vec<_> =
+            errors.iter().map(|error| (error.span().map_or(0, |span| line(span.start)), error.message())).collect();
+        faults.dedup_by_key(|(at, _)| *at);
+        for &(at, fault) in faults.iter().take(MOST_SYNTAX_ERRORS) {
+            let written = text.split('\n').nth(at.saturating_sub(1) as usize).unwrap_or_default();
+            mistakes.add(at, format!("not valid TOML: {}", explain(fault, written)));
+        }
+        if let Some(&(at, _)) = faults.get(MOST_SYNTAX_ERRORS) {
+            let more = faults.len() - MOST_SYNTAX_ERRORS;
+            mistakes.add(at, format!("and {more} more from here on; check that this file is the topology"));
         }
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         errors.is_empty().then(|| Node { line: 0, ..convert(&root, &line) })
@@ -110,6 +117,28 @@ impl Node {
             Value::Bool(truth) => drop(write!(out, "{truth};")),
         }
     }
+}
+
+/// Adds a remedy to the parser's words about a line.
+fn explain(fault: &str, line: &str) -> String {
+    let remedy = match fault {
+        _ if fault.contains("carriage return") => "save the file with LF or CRLF line ends",
+        _ if fault.contains("escape") || fault.contains("hexadecimal") => {
+            "put text that has backslashes in single quotes, or in three of them if it has single quotes too"
+        }
+        "duplicate key" if line.trim_start().starts_with('[') => {
+            "for several filters or outputs, start each with double brackets, as in [[output]]"
+        }
+        "duplicate key" => "set it once in its section",
+        _ if line.contains(['“', '”', '‘', '’']) => "replace the curly quotes with straight ones",
+        _ if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
+            "replace the no-break or other special space with a plain one"
+        }
+        _ if fault.contains("must be quoted") => "put text in quotes, as in name = \"List\"",
+        _ if fault.contains("no value") => "write key = value, or start a comment with #",
+        _ => return fault.into(),
+    };
+    format!("{}; {remedy}", fault.split(", expected").next().unwrap_or(fault))
 }
 
 fn convert(spanned: &Spanned<DeValue>, line: &dyn Fn(usize) -> u32) -> Node {

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::checkpoint::Checkpointer;
-use super::parts::{Reporter, start_input, start_upload};
+use super::parts::{Reporter, open_input, start_input, start_upload};
 use super::pipeline::Pipeline;
+use super::reload::refuse;
 use super::session::Session;
 use super::shared::{Abort, Shared};
 use super::worker::{Worker, work};
@@ -30,13 +31,17 @@ enum Outcome {
 }
 
 pub(crate) fn run(mut topology: Topology, options: &RunOptions) -> Summary {
-    let mut changed = None;
+    let (mut changed, mut replaced) = (None, None);
     let (summary, finisher) = loop {
         match attempt(&mut topology, options, changed.take()) {
             Ok(Outcome::Ended(summary, finisher)) => break (*summary, finisher),
             Ok(Outcome::Again(reason)) => changed = Some(reason),
-            Ok(Outcome::Replaced(next)) => topology = *next,
-            Err(error) => break (Summary::failed(error), None),
+            Ok(Outcome::Replaced(next)) => replaced = Some(std::mem::replace(&mut topology, *next)),
+            Err(error) => {
+                let Some(old) = replaced.take() else { break (Summary::failed(error), None) };
+                refuse(error);
+                topology = old;
+            }
         }
     };
     options.on_end.iter().for_each(|observer| observer(&summary));
@@ -80,7 +85,7 @@ fn attempt(topology: &mut Topology, options: &RunOptions, changed: Option<String
     let plan = topology.take_plan()?;
     let mut store = Store::open(&options.state_dir, &plan.digests.job)?;
     recover(&mut store, &plan, changed)?;
-    let Plan { digests, settings, binder, input, graph, upload, metrics, meter, .. } = plan;
+    let Plan { digests, settings, binder, mut input, graph, upload, metrics, meter, .. } = plan;
     let resumable = graph.stages.iter().all(|stage| stage.wishes.resumable || matches!(stage.work, Work::Filter(_)));
     let (wake, woken) = crossbeam_channel::bounded(1);
     let shared = Shared::new(settings.clone(), binder, Arc::new(store), options.gate.clone(), wake);
@@ -94,7 +99,8 @@ fn attempt(topology: &mut Topology, options: &RunOptions, changed: Option<String
     let mut reporter = Reporter::default();
     let started = (reporter.open(&shared, metrics))
         .and_then(|()| start_upload(&shared, upload, &recovered.unsent))
-        .and_then(|()| Pipeline::start(&shared, graph, &settings, recovered));
+        .and_then(|()| Pipeline::start(&shared, graph, &settings, recovered))
+        .and_then(|started| open_input(&shared, &mut input).map(|()| started));
     let (pipeline, workers) = started.inspect_err(|_| {
         shared.halt.set();
         shared.uploader.close();
@@ -110,7 +116,7 @@ fn attempt(topology: &mut Topology, options: &RunOptions, changed: Option<String
     }
     shared.queue.resume();
     reporter.start(&shared, options)?;
-    let (input_label, input) = (input.label.clone(), start_input(&shared, input)?);
+    let (input_name, input_label, input) = (input.name, input.label.clone(), start_input(&shared, input)?);
     options.on_ready.iter().for_each(|observer| observer(&()));
 
     let mut session = Session {
@@ -122,6 +128,7 @@ fn attempt(topology: &mut Topology, options: &RunOptions, changed: Option<String
         workers,
         reporter,
         topology,
+        input_name,
         digests,
         settings,
         signal: None,
@@ -146,7 +153,7 @@ fn attempt(topology: &mut Topology, options: &RunOptions, changed: Option<String
 
 fn conclude(mut session: Session, ending: Option<Ending>) -> Result<Outcome> {
     let shared = session.shared.clone();
-    let (signal, successor) = (session.signal, session.successor.take());
+    let (signal, successor, options) = (session.signal, session.successor.take(), session.options);
     drop(session);
     shared.store.sweep();
     let abort = shared.abort.lock().take();
@@ -160,10 +167,11 @@ fn conclude(mut session: Session, ending: Option<Ending>) -> Result<Outcome> {
         Some(Abort::ReaderLeft) => None,
         None => shared.uploader.failure().or(shared.trouble.lock().take()),
     };
-    if let (Some(topology), true) = (successor, failure.is_none() && !reader_left) {
+    if let (Some(successor), true) = (successor, failure.is_none() && !reader_left) {
         shared.rejects.lock().message().inspect(|message| warn!("{message}"));
         shared.store.unlock();
-        return Ok(Outcome::Replaced(topology));
+        successor.later.into_iter().for_each(|topology| options.control.reload(*topology));
+        return Ok(Outcome::Replaced(successor.topology));
     }
     let rejects = shared.rejects.lock();
     let interrupted = signal.filter(|_| ending == Some(Ending::Interrupted));

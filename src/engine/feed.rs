@@ -22,7 +22,8 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// Saves a position in the same checkpoint as the records, for [`Feed::saved`].
+    /// Saves a position in the same checkpoint as the records, for [`Feed::saved`]. A reload that
+    /// changes the input's config keeps the positions, so a key must name its source in full.
     pub fn save(mut self, key: impl Into<String>, position: impl Into<String>) -> Receipt {
         self.saves.push((key.into(), Some(position.into())));
         self

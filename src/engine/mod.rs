@@ -31,4 +31,4 @@ pub use options::{Control, RunOptions, Status, Summary};
 pub(crate) use order::Turn;
 pub(crate) use plan::{Digests, Edge, Graph, Part, Plan, Settings, Stage, Work};
 pub use run::Run;
-pub(crate) use stage::{AnyFilter, Merging, Stateless, guard};
+pub(crate) use stage::{AnyFilter, Merging, Nature, Stateless, guard};

@@ -13,6 +13,7 @@ use super::shared::{Halt, Shared, Stopped};
 use super::{Feed, Part, RunOptions, guard};
 use crate::Result;
 use crate::component::{AnyInput, AnyMetrics, AnyUpload};
+use crate::metrics::Stats;
 use crate::state::Unsent;
 
 pub(super) fn start_upload(
@@ -21,6 +22,7 @@ pub(super) fn start_upload(
     unsent: &[Unsent],
 ) -> Result<()> {
     let Some(Part { mut component, label, .. }) = upload else {
+        shared.uploader.set(None);
         unsent
             .iter()
             .for_each(|file| warn!("{} was never uploaded, and the topology has no upload now", file.path.display()));
@@ -38,6 +40,10 @@ pub(super) fn start_upload(
         }
     }
     Ok(())
+}
+
+pub(super) fn open_input(shared: &Arc<Shared>, input: &mut Part<Box<dyn AnyInput>>) -> Result<()> {
+    guard(|| input.component.open(&shared.handle("input", &input.label))).context(input.label.clone())
 }
 
 /// The input comes back through the channel when it has ended.
@@ -71,10 +77,11 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    /// Opens a metrics component in place of the present one, which frees its port first.
+    /// Opens a metrics component in place of the present one, which makes its last report and frees its
+    /// port first.
     pub fn open(&self, shared: &Arc<Shared>, mut metrics: MetricsPart) -> Result<()> {
         let mut slot = self.metrics.lock();
-        *slot = None;
+        report(shared, &mut slot.take(), &mut shared.stats());
         if let Some(Part { component, label, .. }) = &mut metrics {
             guard(|| component.open(&shared.handle("metrics", label))).context(label.clone())?;
         }
@@ -85,24 +92,30 @@ impl Reporter {
     pub fn start(&mut self, shared: &Arc<Shared>, options: &RunOptions) -> Result<()> {
         let (shared, done, metrics) = (shared.clone(), self.done.clone(), self.metrics.clone());
         let observer = options.on_stats.clone();
-        let report = move || loop {
+        let each_second = move || loop {
             let past_second = Duration::from_nanos(shared.started.elapsed().subsec_nanos().into());
             let going = done.sleep(Duration::from_secs(1) - past_second);
+            // Totals taken before the lock could be older than those that a reload has just reported.
+            let mut slot = metrics.lock();
             let mut stats = shared.stats();
-            if let Some(Part { component, label, .. }) = &mut *metrics.lock() {
-                stats.measures = shared.tallies.read().meter.collect();
-                match guard(|| Ok(component.report(&stats))) {
-                    Ok(reported) => reported.unwrap_or_else(|error| warn!("{label}: {error:#}")),
-                    Err(panic) => shared.fail_gently(panic.context(label.clone())),
-                }
-            }
+            report(&shared, &mut slot, &mut stats);
+            drop(slot);
             if !going {
                 return;
             }
             observer.iter().for_each(|observer| observer(&stats));
         };
-        self.thread = Some(thread::Builder::new().name("stats".into()).spawn(report)?);
+        self.thread = Some(thread::Builder::new().name("stats".into()).spawn(each_second)?);
         Ok(())
+    }
+}
+
+fn report(shared: &Shared, metrics: &mut MetricsPart, stats: &mut Stats) {
+    let Some(Part { component, label, .. }) = metrics else { return };
+    stats.measures = shared.tallies.read().meter.collect();
+    match guard(|| Ok(component.report(stats))) {
+        Ok(reported) => reported.unwrap_or_else(|error| warn!("{label}: {error:#}")),
+        Err(panic) => shared.fail_gently(panic.context(label.clone())),
     }
 }
 

@@ -1,9 +1,10 @@
 //! Swaps a daemon's topology between two batches, while its input goes on.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Context;
-use tracing::{error, info};
+use anyhow::{Context, ensure};
+use tracing::{error, info, warn};
 
 use super::lane::Lane;
 use super::parts::start_upload;
@@ -12,30 +13,43 @@ use super::session::Session;
 use super::{Graph, Plan};
 use crate::format::Binder;
 use crate::record::Layout;
-use crate::{Ending, Result, Topology};
+use crate::{Ending, Error, Result, Topology};
+
+/// The topology to start once the running one has drained, because its input is another.
+pub(super) struct Successor {
+    pub topology: Box<Topology>,
+    /// The keys of the stages whose state it takes over.
+    pub heirs: HashSet<String>,
+    /// A reload that was asked for during the drain.
+    pub later: Option<Box<Topology>>,
+}
+
+pub(super) fn refuse(error: Error) {
+    error!("not reloaded; the old topology goes on: {error:#}");
+}
+
+fn keys(graph: &Graph) -> HashSet<String> {
+    graph.stages.iter().map(|stage| stage.key.clone()).collect()
+}
 
 impl Session<'_> {
     /// The error is the run's. A topology that cannot start is logged, and the old one goes on.
     pub(super) fn reload(&mut self, topology: Box<Topology>) -> Result<()> {
         let shared = self.shared.clone();
         let meter = shared.tallies.read().meter.clone();
-        let refuse = |error: crate::Error| error!("not reloaded; the old topology goes on: {error:#}");
         let Ok(plan) = topology.plan_with(meter.clone()).map_err(|mistakes| refuse(mistakes.into())) else {
             return Ok(());
         };
-        let same_threads =
-            (plan.settings.workers, plan.settings.max_record) == (self.settings.workers, self.settings.max_record);
-        if plan.digests.intake != self.digests.intake || !same_threads || !plan.settings.endless {
-            info!("the input or its limits have changed; draining, to start again with {}", plan.name);
-            self.successor = Some(topology);
-            shared.stop();
+        if plan.digests.intake != self.digests.intake {
+            self.hand_over(topology, &plan).unwrap_or_else(refuse);
             return Ok(());
         }
         let Ok(plan) = self.prepare(plan).map_err(refuse) else { return Ok(()) };
 
         shared.queue.pause();
         // A filter that the new topology lacks gives up what it holds, as at the end of input.
-        let leaves = |key: &str| plan.graph.stages.iter().all(|stage| stage.key != key);
+        let heirs = keys(&plan.graph);
+        let leaves = |key: &str| !heirs.contains(key);
         let sealed = self.checkpointer.seal(&self.pipeline, &self.workers, Some(Ending::Finished), &leaves)?;
         if shared.is_abandoned() {
             return Ok(());
@@ -57,8 +71,27 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Stops the input, to start again with another.
+    fn hand_over(&mut self, topology: Box<Topology>, plan: &Plan) -> Result<()> {
+        ensure!(plan.settings.endless, "the new input is not endless");
+        // One component's positions mean nothing to another, which therefore starts with no state.
+        let mut heirs = HashSet::new();
+        if plan.input.name == self.input_name {
+            self.shared.store.also_known_as(&plan.digests.job)?;
+            heirs = keys(&plan.graph);
+        }
+        info!("the input has changed; draining, to start again with {}", plan.name);
+        self.successor = Some(Successor { topology, heirs, later: None });
+        self.shared.stop();
+        Ok(())
+    }
+
     /// Does what can fail while the old topology still runs.
     fn prepare(&self, mut plan: Plan) -> Result<Plan> {
+        let (new, first) = (&plan.settings, &self.shared.settings);
+        if (new.workers, new.max_record) != (first.workers, first.max_record) {
+            warn!("the number of workers and max_record_size stay as they are until the next start");
+        }
         self.bind(&plan.binder, self.shared.lanes.lock().values())?;
         Pipeline::start_stateless(&self.shared, &mut plan.graph, &plan.settings)?;
         self.shared.store.also_known_as(&plan.digests.job)?;
@@ -81,7 +114,8 @@ impl Session<'_> {
         let shared = self.shared.clone();
         // The old outputs go first, since the new ones may want their ports and files.
         self.install(Graph::default())?;
-        let Plan { digests, settings, binder, graph, upload, metrics, .. } = plan;
+        let Plan { digests, settings, mut binder, graph, upload, metrics, .. } = plan;
+        binder.max_record = shared.settings.max_record;
         if std::mem::replace(&mut self.digests.metrics, digests.metrics.clone()) != digests.metrics {
             self.reporter.open(&shared, metrics)?;
         }

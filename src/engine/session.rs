@@ -13,6 +13,7 @@ use super::checkpoint::Checkpointer;
 use super::options::Order;
 use super::parts::Reporter;
 use super::pipeline::Pipeline;
+use super::reload::Successor;
 use super::shared::{Abort, Shared};
 use super::worker::Worker;
 use super::{Digests, RunOptions, Settings, memory};
@@ -31,12 +32,13 @@ pub(super) struct Session<'a> {
     pub reporter: Reporter,
     /// The topology that runs, and what a reload compares with it.
     pub topology: &'a mut Topology,
+    pub input_name: &'static str,
     pub digests: Digests,
     /// `Shared` keeps the first settings, and these follow a reload.
     pub settings: Settings,
     pub signal: Option<i32>,
     pub stopped: Option<Instant>,
-    pub successor: Option<Box<Topology>>,
+    pub successor: Option<Successor>,
 }
 
 impl Session<'_> {
@@ -118,6 +120,7 @@ impl Session<'_> {
                     (self.signal, self.successor) = (self.signal.or(Some(signal)), None);
                     self.shared.stop();
                 }
+                Order::Reload(topology) if let Some(next) = &mut self.successor => next.later = Some(topology),
                 Order::Reload(_) if self.shared.halt.is_set() || !self.settings.endless => {}
                 Order::Reload(topology) => self.reload(topology)?,
             },
@@ -150,7 +153,8 @@ impl Session<'_> {
             shared.queue.resume();
             return Ok(None);
         }
-        let sealed = self.checkpointer.seal(&self.pipeline, &self.workers, ending, &|_| false)?;
+        let leaves = |key: &str| ending.and(self.successor.as_ref()).is_some_and(|next| !next.heirs.contains(key));
+        let sealed = self.checkpointer.seal(&self.pipeline, &self.workers, ending, &leaves)?;
         shared.wants_checkpoint.store(false, Relaxed);
         let cost = start.elapsed();
         if ending.is_none() {

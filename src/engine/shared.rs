@@ -287,6 +287,9 @@ impl Shared {
 
     /// Numbers a source, and says from where to read it, if at all.
     pub fn admit(&self, source: &mut Source) -> Result<Option<Position>> {
+        if source.version.is_some() {
+            self.files.protect(source.name.as_ref())?;
+        }
         source.number = self.number_source();
         self.counts.source_bytes.add(source.size.unwrap_or(0));
         let resume = if self.is_own_share(source) && self.gate.wants(source) { self.resume_at(source)? } else { None };

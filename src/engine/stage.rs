@@ -41,6 +41,11 @@ pub(crate) trait AnyFilter: Any + Send {
     fn fork(&self) -> Box<dyn AnyFilter>;
     fn process(&mut self, pass: Pass) -> Result<()>;
 
+    /// After each `process`.
+    fn end_batch(&mut self, _out: &mut Emitter) -> Result<()> {
+        Ok(())
+    }
+
     /// On each part, at a checkpoint.
     fn drain(&mut self, _ended: bool, _out: &mut Emitter) -> Result<()> {
         Ok(())
@@ -70,7 +75,7 @@ fn process<F: Filter>(filter: &mut F, Pass { batch, view, rows, sorter, .. }: Pa
     for &row in rows {
         sorter.judge(batch, view, row, |record| filter.process(record));
     }
-    filter.end_batch(&mut Emitter { batch, view, sorter, spill: None })
+    Ok(())
 }
 
 fn drain<F: Filter>(filter: &mut F, ended: bool, out: &mut Emitter) -> Result<()> {
@@ -97,6 +102,10 @@ impl<F: Filter> AnyFilter for Stateless<F> {
         process(&mut self.0, pass)
     }
 
+    fn end_batch(&mut self, out: &mut Emitter) -> Result<()> {
+        self.0.end_batch(out)
+    }
+
     fn drain(&mut self, ended: bool, out: &mut Emitter) -> Result<()> {
         drain(&mut self.0, ended, out)
     }
@@ -119,6 +128,10 @@ impl<F: MergeFilter> AnyFilter for Merging<F> {
 
     fn process(&mut self, pass: Pass) -> Result<()> {
         process(&mut self.0, pass)
+    }
+
+    fn end_batch(&mut self, out: &mut Emitter) -> Result<()> {
+        self.0.end_batch(out)
     }
 
     fn drain(&mut self, ended: bool, out: &mut Emitter) -> Result<()> {

@@ -123,7 +123,7 @@ impl Worker {
         let count = batch.rows.len();
         all.extend(all.len() as u32..count as u32);
         self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)?;
-        self.send_rejects(&lane.source, &mut turn)?;
+        self.send_rejects(&lane.source, false, &mut turn)?;
         if last {
             self.shared.end_source(&lane.source);
             for node in &pipeline.nodes {
@@ -184,10 +184,19 @@ impl Worker {
         let (view, mut sorter) = (self.view(index, &batch.layout), std::mem::take(&mut self.seats[index].sorter));
         sorter.reset(node.stage.wishes.tags.len(), clock.lock().watermark);
         guard(|| match &mut self.seats[index].own {
-            Own::Filter(part) => part.process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn }),
+            Own::Filter(part) => {
+                part.process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn })?;
+                part.end_batch(&mut Emitter { batch, view: &view, sorter: &mut sorter, spill: None })
+            }
             _ => {
                 turn.wait();
-                whole.lock().process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn })?;
+                let mut whole = whole.lock();
+                whole.process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn })?;
+                // What it emits may stem from any earlier batch, so it takes neither this one's source
+                // nor its rejects along.
+                let rejected = std::mem::take(&mut self.rejected);
+                self.emit(index, |out| whole.end_batch(out))?;
+                self.rejected = rejected;
                 turn.pass();
                 Ok(())
             }
@@ -277,7 +286,7 @@ impl Worker {
     }
 
     /// Sends a batch's rejects to the outputs that take them. What those refuse in turn goes to the file.
-    fn send_rejects(&mut self, source: &Arc<Source>, turn: &mut Turn) -> Result<()> {
+    fn send_rejects(&mut self, source: &Arc<Source>, of_rejects: bool, turn: &mut Turn) -> Result<()> {
         if self.rejected.list.is_empty() {
             return Ok(());
         }
@@ -287,7 +296,7 @@ impl Worker {
             self.shared.counts.count_rejects(&alike[0].reason, alike.len() as u64);
         }
         self.rejected.list.sort_by_key(|reject| reject.line);
-        if !pipeline.reject_roots.is_empty() {
+        if !pipeline.reject_roots.is_empty() && !of_rejects {
             let mut batch = std::mem::take(&mut self.reject_batch);
             batch.clear();
             (batch.source, batch.first_line) = (source.clone(), self.rejected.list[0].line);
@@ -333,7 +342,7 @@ impl Worker {
         result
     }
 
-    /// Takes what a filter emits at a checkpoint through the stages after it.
+    /// Takes what a filter emits through the stages after it, as a source of its own.
     pub fn emit(&mut self, index: usize, produce: impl FnOnce(&mut Emitter) -> Result<()>) -> Result<()> {
         let (pipeline, shared) = (self.pipeline.clone(), self.shared.clone());
         let node = &pipeline.nodes[index];
@@ -341,15 +350,16 @@ impl Worker {
         let source =
             Source { number: u64::MAX - (pipeline.nodes.len() - index) as u64, ..Source::new(&node.stage.label) };
         let (mut batch, mut sorter, watermark) =
-            (Batch::new(self.batch.stride), Sorter::default(), clock.lock().watermark);
-        (batch.source, batch.layout, batch.first_line) = (Arc::new(source), shared.binder().blank(), 1);
+            (Batch::new(shared.binder().fields.named.len()), Sorter::default(), clock.lock().watermark);
+        (batch.source, batch.layout) = (Arc::new(source), shared.binder().blank());
+        batch.first_line = node.tally.made.get() + 1;
         let view = self.view(index, &batch.layout);
         sorter.reset(node.stage.wishes.tags.len(), watermark);
         let mut spill = |batch: &mut Batch, sorter: &mut Sorter| {
             let turn = &mut Turn::default();
             if let Err(error) = self
                 .pass_on(index, node, batch, &view, sorter, turn)
-                .and_then(|()| self.send_rejects(&batch.source, turn))
+                .and_then(|()| self.send_rejects(&batch.source, node.stage.of_rejects, turn))
             {
                 // The failure is a later stage's, and must not take this filter's name.
                 shared.fail(error);

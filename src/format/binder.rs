@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::csv::sniff::{Expected, sniff};
 use super::unpack::{Reader, Text};
 use super::{CsvOptions, Format, Keys, json, oversized};
-use crate::config::suggest;
+use crate::config::suggest_or;
 use crate::record::{FieldTable, Layout, Syntax, normalize};
 use crate::{Column, Result};
 
@@ -229,7 +229,7 @@ impl Binder {
                 missing.push(format!(
                     "{place}: its header has no {:?}; {}",
                     named.name,
-                    suggest(&named.name, &choices)
+                    suggest_or(&named.name, &choices, named.remedy)
                 ));
             }
         }

@@ -20,6 +20,8 @@ pub(crate) struct Named {
     pub from_source: bool,
     /// The first component that reads it before any filter has written it, as errors name it.
     pub needed_by: Option<String>,
+    /// What else that component's user may have meant by the name.
+    pub remedy: &'static str,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,7 +38,7 @@ impl FieldTable {
 
     pub fn intern(&mut self, name: &str) -> Field {
         self.find(name).unwrap_or_else(|| {
-            self.named.push(Named { name: name.into(), from_source: false, needed_by: None });
+            self.named.push(Named { name: name.into(), from_source: false, needed_by: None, remedy: "" });
             Field(self.named.len() as u32 - 1)
         })
     }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use parking_lot::Mutex;
 
 use super::disk::{crash_point, place, same_content, sync_files};
@@ -28,6 +30,21 @@ struct Tracked {
     source: std::sync::OnceLock<String>,
 }
 
+/// A file under any of its names. The time of birth tells it from a later one with the same inode.
+type Identity = (u64, u64, Option<SystemTime>);
+
+fn identity(file: fs::Metadata) -> Identity {
+    (file.dev(), file.ino(), file.created().ok())
+}
+
+fn overwrites_source(path: &Path) -> crate::Error {
+    anyhow!(
+        "{} is both a source and an output, so the run would replace what it reads; \
+         write where the input does not look",
+        path.display()
+    )
+}
+
 #[derive(Default)]
 struct Lists {
     next: u64,
@@ -35,6 +52,9 @@ struct Lists {
     sealed: Vec<Arc<Tracked>>,
     /// Every name that a batch has used.
     claimed: foldhash::HashSet<PathBuf>,
+    /// The local files that a batch reads, and those that its files will replace.
+    sources: foldhash::HashSet<Identity>,
+    replaced: foldhash::HashSet<Identity>,
     /// The hidden folder for each output folder.
     hidden: BTreeMap<PathBuf, PathBuf>,
 }
@@ -86,6 +106,14 @@ impl Files {
         self.lists.lock().claimed.extend(paths);
     }
 
+    /// Keeps a batch from replacing a source, if that is a local file.
+    pub fn protect(&self, source: &Path) -> Result<()> {
+        let Some(file) = fs::metadata(source).ok().filter(|_| self.replace).map(identity) else { return Ok(()) };
+        let mut lists = self.lists.lock();
+        lists.sources.insert(file);
+        if lists.replaced.contains(&file) { Err(overwrites_source(source)) } else { Ok(()) }
+    }
+
     pub fn create(self: &Arc<Self>, path: &Path, folders: &[PathBuf], upload: bool) -> Result<PendingFile> {
         let path = absolute(path)?;
         ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
@@ -93,8 +121,15 @@ impl Files {
         let folder = folders.into_iter().find(|folder| path.starts_with(folder));
         let folder = folder.with_context(|| format!("{} is outside the output's folder", path.display()))?;
         let staged = if upload { (self.stager)(&path)? } else { None };
+        let replaced = fs::symlink_metadata(staged.as_ref().unwrap_or(&path)).ok().filter(|_| self.replace);
 
         let mut lists = self.lists.lock();
+        if let Some(file) = replaced.map(identity) {
+            lists.replaced.insert(file);
+            if lists.sources.contains(&file) {
+                return Err(overwrites_source(&path));
+            }
+        }
         if !lists.hidden.contains_key(&folder) {
             let hidden =
                 self.store.hidden_folder(&folder).with_context(|| format!("cannot write {}", path.display()))?;
@@ -246,7 +281,6 @@ pub(crate) fn publish(
 /// Removes the hidden twin of a file that a crash left half moved: by a link or a copy, it has both names.
 pub(super) fn drop_twin(entry: &FileEntry) -> Result<()> {
     if !entry.replace && entry.hidden.exists() && entry.path.is_file() {
-        use std::os::unix::fs::MetadataExt;
         let (hidden, named) = (fs::metadata(&entry.hidden)?, fs::metadata(&entry.path)?);
         if hidden.ino() == named.ino() || hidden.dev() != named.dev() && same_content(&entry.hidden, &entry.path)? {
             fs::remove_file(&entry.hidden)?;

@@ -9,7 +9,7 @@ mod store;
 
 pub(crate) use disk::{crash_point, remove_if_there, sync_files, write_atomically};
 pub use files::PendingFile;
-pub(crate) use files::{FileSnapshot, Files, publish};
+pub(crate) use files::{FileSnapshot, Files, absolute, publish};
 pub use journal::Journal;
 pub(crate) use manifest::{FileEntry, Manifest, Position, RejectTally, Unsent};
 pub(crate) use store::Store;

@@ -51,6 +51,31 @@ fn far_more_output_than_input_keeps_its_order() {
 }
 
 #[test]
+fn its_records_are_a_source_of_their_own_in_one_order() {
+    let (folder, lines) = (Folder::new(), numbers(20_000));
+    folder.put("in.csv", format!("a\n{lines}oops\n"));
+    let join = "[[filter]]\nname = 'Aggregate'\nconfig.Values = ['string_agg(a + 0) AS all']\n[output]";
+    let topology = batch("Exec", &script("cat")).replace("[output]", join);
+    folder.run(&format!("general.checkpoint_interval = '1ms'\n{topology}")).status(3).says("(Exec) line 20001");
+    let all: Vec<_> = (0..20_000).map(|n| n.to_string()).collect();
+    assert!(folder.lines("out") == [format!("\"{}\"", all.join(","))]);
+}
+
+#[test]
+fn a_program_may_mend_rejects() {
+    let folder = Folder::new();
+    let rejects = r#"
+        [[output]]
+        name = 'FileWriter'
+        from = 'rejects'
+        filter = [{ name = 'Exec', config = { Command = ['sed', 's/twelve/12/'], Fields = ['record'] } }]
+        config = { PathString = 'out/mended.csv', Columns = ['record:int'], Header = false }"#;
+    let topology = batch("Where", "Expr = 'a > 0'").replace("[output]", "[[output]]") + rejects;
+    folder.put("in.csv", "a\n1\ntwelve\nmany\n").run(&topology).status(3);
+    assert_eq!(folder.lines("out"), ["12", "1"]);
+}
+
+#[test]
 fn a_program_that_misbehaves_fails_the_run_and_publishes_nothing() {
     for count in [3, 20_000] {
         let folder = Folder::new();

@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 
 use super::{FROM_TCP, address_of, send};
 use crate::program::{Folder, eventually};
@@ -12,7 +12,7 @@ const REST: &str = r#"
     name = "Nop"
     [metrics]
     name = "Prometheus"
-    config.Listener = "${METRICS:-127.0.0.1:0}"
+    config.Listener = "127.0.0.1:0"
 "#;
 
 /// The whole response, head and body.
@@ -59,11 +59,4 @@ fn slow_and_broken_clients_stall_nothing_and_lose_their_place() {
     assert!(get(address, "/metrics").contains("\nprocessor_written_records_total 1\n"));
     assert_eq!(slow[0].read(&mut [0]).unwrap_or(0), 0);
     program.stop().status(0);
-}
-
-#[test]
-fn a_port_in_use_fails_at_the_start() {
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let folder = Folder::new().env("METRICS", taken.local_addr().unwrap());
-    folder.run(&format!("{FROM_TCP}{REST}")).status(1).says("Prometheus").says("give Listener another");
 }

@@ -24,7 +24,7 @@ fn query(folder: &Folder, path: &str, sql: &str) -> Value {
     serde_json::from_str(&ended.stdout).unwrap()
 }
 
-fn count(folder: &Folder) -> Value {
+pub fn count(folder: &Folder) -> Value {
     query(folder, "out/a.db", "SELECT count(*) FROM t")[0][0].clone()
 }
 

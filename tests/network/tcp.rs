@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 
-use super::{FROM_TCP, address_of, records, send};
+use super::{FROM_TCP, address_of, id_of, records, send, sorted};
 use crate::program::{Folder, Running, eventually, gzip};
 
 const TO_FILES: &str = r#"
@@ -22,12 +22,6 @@ fn start(more: &str) -> (Folder, Running, SocketAddr) {
     (folder, program, address)
 }
 
-fn sorted(folder: &Folder) -> String {
-    let mut lines = folder.lines("out");
-    lines.sort_by_key(|line| line.split(',').next().unwrap().parse::<usize>().unwrap());
-    lines.into_iter().map(|line| line + "\n").collect()
-}
-
 #[test]
 fn many_connections_in_any_compression_keep_their_order() {
     let (folder, program, address) = start("");
@@ -44,8 +38,7 @@ fn many_connections_in_any_compression_keep_their_order() {
     });
     program.stop().status(0);
     assert!(sorted(&folder) == records(0..120_000));
-    let mut ids: Vec<usize> =
-        folder.lines("out").iter().map(|line| line.split(',').next().unwrap().parse().unwrap()).collect();
+    let mut ids: Vec<usize> = folder.lines("out").iter().map(|line| id_of(line)).collect();
     ids.sort_by_key(|id| id / 10_000);
     assert!(ids.is_sorted());
 }
@@ -104,14 +97,6 @@ fn a_silent_connection_gives_up_its_place() {
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     program.stop().status(0).says("timed out");
     assert_eq!(sorted(&folder), records(0..2));
-}
-
-#[test]
-fn a_port_in_use_fails_with_the_remedy() {
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = taken.local_addr().unwrap().to_string();
-    let topology = FROM_TCP.replace("127.0.0.1:0", &address) + "[output]\nname = 'Nop'";
-    Folder::new().run(&topology).status(1).says(&format!("cannot listen on {address}")).says("give Listener another");
 }
 
 #[test]

@@ -1,10 +1,6 @@
 mod program;
 mod reply;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, Write};
-
-use anyhow::Context;
 use processor::config::Period;
 use processor::format::JsonEncoder;
 use processor::{Emitter, Filter, Record, Result, Run, Setup, Verdict};
@@ -40,9 +36,6 @@ fn default_timeout() -> Period {
     Period::seconds(300)
 }
 
-/// The most output that joins one batch. A batch is held in memory, and a program may write any amount.
-const BATCH_OUTPUT: usize = 8 << 20;
-
 #[derive(Clone)]
 pub struct Exec {
     config: Config,
@@ -50,17 +43,12 @@ pub struct Exec {
     /// The batch in hand, as the program will read it.
     input: Vec<u8>,
     replies: Replies,
-    run: Option<Run>,
     active: Active,
 }
 
-/// What lasts until the next checkpoint.
+/// The program, from the first record after a checkpoint until the next checkpoint.
 #[derive(Default)]
-struct Active {
-    program: Option<Program>,
-    /// The output from where one batch could take no more.
-    overflow: Option<File>,
-}
+struct Active(Option<Program>);
 
 /// A clone would start a program of its own, but the filter is single and has none.
 impl Clone for Active {
@@ -95,15 +83,14 @@ impl Filter for Exec {
             encoder: JsonEncoder::new(setup.csv()),
             input: Vec::new(),
             replies: Replies::new(config.fields.clone(), setup.replace_fields(&config.fields)),
-            run: None,
             active: Active::default(),
             config,
         })
     }
 
     fn start(&mut self, run: &Run) -> Result<()> {
-        (self.replies.limit, self.run) = (run.max_record_size(), Some(run.clone()));
-        self.active.program = Some(self.config.start()?);
+        self.replies.limit = run.max_record_size();
+        self.active.0 = Some(self.config.start()?);
         Ok(())
     }
 
@@ -112,38 +99,18 @@ impl Filter for Exec {
     }
 
     fn end_batch(&mut self, out: &mut Emitter) -> Result<()> {
-        let Active { program, overflow } = &mut self.active;
-        let program = match program {
+        let program = match &mut self.active.0 {
             Some(program) => program,
             none => none.insert(self.config.start()?),
         };
-        let mut taken = 0;
-        program.feed(&self.input, &mut |text| {
-            taken += text.len();
-            if taken > BATCH_OUTPUT && overflow.is_none() {
-                *overflow = Some(tempfile::tempfile_in(self.run.as_ref().expect("it has started").state_folder()?)?);
-            }
-            match overflow {
-                Some(file) => file.write_all(text).context("cannot keep its output in the state folder"),
-                None => self.replies.take(text, out),
-            }
-        })?;
+        program.feed(&self.input, &mut |text| self.replies.take(text, out))?;
         self.input.clear();
         Ok(())
     }
 
     fn drain(&mut self, out: &mut Emitter) -> Result<()> {
-        let Active { program, overflow } = std::mem::take(&mut self.active);
-        if let Some(mut file) = overflow {
-            file.rewind()?;
-            let mut file = BufReader::with_capacity(256 << 10, file);
-            while let text @ [_, ..] = file.fill_buf()? {
-                let length = text.len();
-                self.replies.take(text, out)?;
-                file.consume(length);
-            }
-        }
-        program.map_or(Ok(()), |program| program.close(&mut |text| self.replies.take(text, out)))?;
+        let Some(program) = self.active.0.take() else { return Ok(()) };
+        program.close(&mut |text| self.replies.take(text, out))?;
         // The last line needs no line end.
         self.replies.take(b"\n", out)
     }

@@ -41,6 +41,11 @@ impl Row {
         names.iter().filter(|name| own.contains(*name)).count()
     }
 
+    /// Whether a space follows every separator, as in `a, b, c`.
+    fn is_padded(&self) -> bool {
+        self.filled > 1 && self.cells[1..self.filled].iter().all(|cell| cell.starts_with(b" "))
+    }
+
     /// Whether it could be a header: distinct words, of which only the first may be missing.
     fn is_wordy(&self) -> bool {
         let names = self.names();
@@ -144,13 +149,20 @@ impl Reading {
         (regular * 1000).checked_div(body.len()).unwrap_or(if index == 0 { 1000 } else { 0 })
     }
 
-    fn header(&self, head: &[u8], index: usize, exact: bool) -> Result<Header> {
+    fn header(&self, head: &[u8], index: usize, exact: bool, options: &CsvOptions) -> Result<Header> {
         let row = &self.rows[index];
         let line = 1 + memchr::memchr_iter(b'\n', &head[..row.end - 1]).count() as u64;
         ensure!(
             self.has_titles_before(index),
             "line {line} is a header, but the rows above it are too wide or more than {MOST_TITLES} to be titles; \
              remove them, or set [csv] header = false if it is a record"
+        );
+        // The names would be trimmed and the values not, so `country = 'Peru'` would match nothing.
+        ensure!(
+            options.separator.is_some() || !row.is_padded() || !self.rows.get(index + 1).is_some_and(Row::is_padded),
+            "from line {line} on, a space follows each separator and would be part of the value; remove the spaces, \
+             or set [csv] field_separator = {:?} to keep them, and trim() the fields that you compare",
+            char::from(self.dialect.separator).to_string()
         );
         let title = |cell: &Vec<u8>| match exact {
             true => String::from_utf8(cell.clone())
@@ -192,7 +204,7 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
     if options.header != Some(false) && !matches!(expected, Expected::Needed(_)) {
         let found = readings.iter().rev().filter_map(|reading| Some((reading, reading.named_header(&names)?)));
         if let Some((reading, (index, _))) = found.max_by_key(|(_, (_, matches))| *matches) {
-            return reading.header(head, index, !declared);
+            return reading.header(head, index, !declared, options);
         }
     }
     if let Expected::Declared(names, reads_on) = expected
@@ -243,6 +255,6 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
             "its first row is narrower than the rows below, so it may be a title or the header; \
              set [csv] header = true if it is the header, or declare the columns in [fields]"
         ),
-        [(_, reading, index, _), ..] => reading.header(head, *index, !declared),
+        [(_, reading, index, _), ..] => reading.header(head, *index, !declared, options),
     }
 }
