@@ -45,11 +45,6 @@ impl Variables {
         Ok(self)
     }
 
-    /// What the files hold.
-    pub(crate) fn of_files(&self) -> &BTreeMap<String, String> {
-        &self.files
-    }
-
     fn get(&self, name: &str) -> Option<String> {
         let value = (self.set.get(name).cloned())
             .or_else(|| std::env::var(name).ok())

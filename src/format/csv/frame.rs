@@ -35,17 +35,28 @@ pub(in crate::format) fn frame(
         let job = Scan { text, from, dialect, split, marks: &mut batch.marks, first_mark, ends: &mut ends };
         let found = kernel::scan(job, !framer.csv.scalar);
         quotes |= found.quotes;
-        let mut skipped = 0;
-        batch.rows.reserve(found.rows);
-        for end in &ends[..found.rows] {
-            let newline = batch.marks[end.mark as usize];
+        let (first, mut skipped, mut plain) = (batch.rows.len(), 0, true);
+        let (marks, widest, longest) = (&batch.marks[..], layout.width.unwrap_or(u32::MAX), framer.max_record as u32);
+        batch.rows.extend(ends[..found.rows].iter().map(|end| {
+            let newline = marks[end.mark as usize];
             let width = end.mark - mark + 1 + end.skipped - skipped;
             let row = Row { start, end: line_end(text, start, newline), line, mark, width, ..Row::default() };
-            if is_record(framer, text, row, layout.width, dialect) {
-                batch.rows.push(row);
+            plain &= (row.end - start >= width) & (row.end - start <= longest) & (width <= widest);
+            (start, mark, skipped, line) = (newline + 1, end.mark + 1, end.skipped, line + 1);
+            row
+        }));
+        // What is rare has a pass of its own, which keeps the loop above free of branches.
+        if found.quoted_newlines {
+            let mut within = 0;
+            for row in &mut batch.rows[first..] {
+                row.line += within;
+                within += memchr_iter(b'\n', &text[row.start as usize..row.end as usize]).count() as u32;
             }
-            line += if found.quoted_newlines { count_lines(text, start, newline) } else { 1 };
-            (start, mark, skipped) = (newline + 1, end.mark + 1, end.skipped);
+            line += within;
+        }
+        if !plain {
+            let is_other = |row: &mut Row| !is_record(framer, text, *row, layout.width, dialect);
+            batch.rows.extract_if(first.., is_other).for_each(drop);
         }
         if start as usize == length {
             break;
@@ -137,12 +148,13 @@ fn cut_fields(batch: &mut Batch, layout: &Layout, quotes: bool) {
     let stride = batch.stride;
     batch.cells.resize(batch.rows.len() * stride, Span::EMPTY);
     let Batch { chunk, arena, rows, cells, marks, .. } = batch;
+    let (chunk, marks) = (&chunk[..], &marks[..]);
     for &(field, column) in &layout.reads {
-        for (row, cell) in rows.iter().zip(cells.iter_mut().skip(field.index()).step_by(stride)) {
+        for (row, cells) in rows.iter().zip(cells.chunks_exact_mut(stride)) {
             if column >= row.width {
                 continue;
             }
-            let (start, end) = row.cell(marks, column);
+            let ((start, end), cell) = (row.cell(marks, column), &mut cells[field.index()]);
             *cell = Span::of(start, end);
             if quotes && chunk[start as usize] == b'"' {
                 let inner = &chunk[start as usize + 1..end as usize - 1];
