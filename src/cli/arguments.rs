@@ -1,11 +1,16 @@
 //! Commands and flags.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io::IsTerminal;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use tracing::Level;
 
-use crate::config::Variables;
+use crate::config::{Offset, Period, Variables, suggest};
 use crate::{Loader, Registry, Result};
 
 /// Runs a topology: input, filters, output and upload, wired by one TOML file.
@@ -32,7 +37,7 @@ pub(super) struct Arguments {
     pub state_dir: PathBuf,
     /// Read only share I (from 0) of N shares of the sources; env/N takes I from Kubernetes or AWS Batch
     #[arg(long, value_name = "I/N", value_parser = partition, global = true)]
-    partition: Option<(u32, u32)>,
+    pub partition: Option<(u32, u32)>,
     /// Write the run's summary to a file, as JSON
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
@@ -57,6 +62,81 @@ pub(super) enum Command {
         #[arg(required = true)]
         topologies: Vec<PathBuf>,
     },
+    /// Show the first records after each stage, and write nothing
+    Preview {
+        topology: PathBuf,
+        /// A file to read in place of the topology's input
+        file: Option<PathBuf>,
+        /// How many records to show after each stage
+        #[arg(short = 'n', long, value_name = "N", default_value = "10")]
+        rows: NonZeroUsize,
+        /// How many records to read
+        #[arg(long, value_name = "N", default_value = "1000")]
+        sample: NonZeroUsize,
+    },
+    /// Run the [[test]] cases of topologies, with no real input or output
+    Test(Topologies),
+    /// Start a project: a topology with a test, sample data and settings
+    New {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// Add a Rust crate with a filter of your own
+        #[arg(long)]
+        rust: bool,
+    },
+    /// Run topologies in the order that their paths imply, doing only what is out of date
+    Build {
+        #[command(flatten)]
+        scope: Scope,
+        /// Go on, and build whenever new data has finished arriving
+        #[arg(long)]
+        watch: bool,
+        /// How often --watch looks, and so how long a source must have stayed the same
+        #[arg(long, value_name = "TIME", default_value = "5s", value_parser = period, requires = "watch")]
+        settle: Duration,
+    },
+    /// Say what build would read, and why
+    Plan {
+        #[command(flatten)]
+        scope: Scope,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Draw topologies and their stages
+    Graph {
+        #[command(flatten)]
+        topologies: Topologies,
+        /// How to draw them
+        #[arg(long, value_enum, default_value = "text")]
+        format: Picture,
+    },
+    /// List past runs
+    History {
+        /// Only those of topologies whose path holds this
+        topology: Option<String>,
+        /// How many of the latest to list
+        #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+        limit: usize,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show one run, or the runs and sources that made a file
+    Inspect {
+        /// A run's number, 'last', or a file's path or URL
+        #[arg(value_name = "RUN|FILE")]
+        target: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a web page of past runs: stages with counts, runs over time, reject reasons
+    Report {
+        /// Where to write it [default: stdout, or report.html if that is a terminal]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// List the components, or describe one ('*' for all)
     Help {
         component: Option<String>,
@@ -70,7 +150,44 @@ pub(super) enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+#[derive(Args)]
+pub(super) struct Topologies {
+    /// Topologies, and folders that hold some
+    #[arg(value_name = "DIR|TOPOLOGY", default_value = ".")]
+    pub paths: Vec<PathBuf>,
+}
+
+/// What a build covers.
+#[derive(Args)]
+pub(super) struct Scope {
+    #[command(flatten)]
+    pub topologies: Topologies,
+    /// Read every source, changed or not
+    #[arg(long)]
+    pub force: bool,
+    /// Remove what was made from sources that are gone
+    #[arg(long)]
+    pub prune: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Picture {
+    Text,
+    Mermaid,
+    Dot,
+}
+
 impl Arguments {
+    /// Logs above `bar`, if there is one.
+    pub fn start_log(&self, bar: Option<indicatif::ProgressBar>) {
+        let level = match (self.verbose, self.quiet) {
+            (true, _) => Level::DEBUG,
+            (_, true) => Level::WARN,
+            _ => Level::INFO,
+        };
+        crate::log::init(level, self.pretty || std::io::stderr().is_terminal(), bar);
+    }
+
     /// Also takes Baker's spellings: long flags with one dash, and `-help NAME`.
     pub fn read() -> Arguments {
         let mut words: Vec<OsString> = Vec::new();
@@ -87,7 +204,21 @@ impl Arguments {
                 _ => words.push(word),
             }
         }
-        Arguments::parse_from(words)
+        Arguments::try_parse_from(&words).unwrap_or_else(|error| {
+            // A misspelt command is taken for the topology, and its argument for the mistake.
+            let first = words.get(1).and_then(|word| word.to_str()).unwrap_or("-");
+            let mut program = Arguments::command();
+            let commands: Vec<_> = program.get_subcommands().map(|command| command.get_name()).collect();
+            let unknown = first.chars().all(char::is_alphabetic) && !commands.contains(&first);
+            if error.kind() == ErrorKind::UnknownArgument && unknown && !Path::new(first).exists() {
+                let remedy = match first {
+                    "run" => "to run a topology, give only its file".into(),
+                    _ => suggest(first, &commands),
+                };
+                program.error(ErrorKind::InvalidSubcommand, format!("no command {first:?}; {remedy}")).exit();
+            }
+            error.exit()
+        })
     }
 
     pub fn loader(&self, registry: &Registry) -> Result<Loader> {
@@ -105,6 +236,10 @@ impl Arguments {
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    Ok(Period::try_from(text.parse::<Offset>()?)?.0)
 }
 
 fn partition(text: &str) -> Result<(u32, u32), String> {

@@ -32,6 +32,20 @@ impl Display {
         }
     }
 
+    /// Shows the bar alone.
+    pub fn without_lines(self) -> Display {
+        Display { lines: false, ..self }
+    }
+
+    /// Takes the bar off the screen, until the next run ticks.
+    pub fn clear(&self) {
+        if let Some(bar) = &self.bar {
+            bar.set_style(ProgressStyle::with_template("").expect("the template is valid"));
+            bar.finish_and_clear();
+            bar.reset();
+        }
+    }
+
     pub fn bar(&self) -> Option<ProgressBar> {
         self.bar.clone()
     }

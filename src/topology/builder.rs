@@ -9,7 +9,7 @@ use super::sections::*;
 use super::validation::{Rule, Validation};
 use crate::component::{Built, Scope, Wishes};
 use crate::config::{self, Mistakes, Node, Pattern, suggest};
-use crate::engine::{Digests, Edge, Graph, Part, Plan, Settings, Stage, Stateless, Work};
+use crate::engine::{Digests, Edge, Graph, Nature, Part, Plan, Settings, Stage, Stateless, Work};
 use crate::format::{Binder, CsvOptions, Format};
 use crate::metrics::{Counter, Meter};
 use crate::record::{FieldTable, Shape};
@@ -24,6 +24,8 @@ struct Point {
     after: Option<(usize, Option<usize>)>,
     shape: Shape,
     of_rejects: bool,
+    /// The filter before it whose records no longer belong to one source.
+    mixed_by: Option<String>,
 }
 
 struct Builder<'a> {
@@ -80,13 +82,22 @@ impl<'a> Builder<'a> {
             }
         }
         let input = root.get("input").zip(head).and_then(|(section, head)| self.part(Kind::Input, section, &head.name));
-        let mut end = Point { after: None, shape: Shape { source: true, written: Vec::new() }, of_rejects: false };
+        let mut end = Point {
+            after: None,
+            shape: Shape { source: true, written: Vec::new() },
+            of_rejects: false,
+            mixed_by: None,
+        };
         let invalid = self.validation(root, general.dont_validate_fields, &mut end);
         self.chain(root, "", &mut end);
         let outputs = root.sections("output");
         let reject_fields = REJECT_FIELDS.map(|name| self.scope.fields.intern(name));
-        let rejects =
-            Point { after: None, shape: Shape { source: false, written: reject_fields.into() }, of_rejects: true };
+        let rejects = Point {
+            after: None,
+            shape: Shape { source: false, written: reject_fields.into() },
+            of_rejects: true,
+            mixed_by: None,
+        };
         self.points.push(("rejects".into(), rejects));
         for (section, number) in outputs.iter().zip(1..) {
             self.output(section, if outputs.len() > 1 { format!("output {number}") } else { "output".into() }, &end);
@@ -94,6 +105,10 @@ impl<'a> Builder<'a> {
         if self.reject_roots.is_empty() {
             // Every field costs a little for each record, so these go unless something uses them.
             self.drop_unused(&reject_fields);
+        }
+        self.section::<super::Hooks>(root, "hooks");
+        for (section, number) in root.sections("test").iter().zip(1..) {
+            TestSection::read(section, number, &mut self.scope.mistakes);
         }
         let upload = self.optional(root, Kind::Upload);
         let metrics = self.optional(root, Kind::Metrics);
@@ -129,7 +144,7 @@ impl<'a> Builder<'a> {
         Some(Plan {
             name: name.into(),
             digests: Digests {
-                job: hash(&["input", "output"]),
+                job: if settings.endless { self.daemon(root, input.as_ref()) } else { hash(&["input", "output"]) },
                 result: hash(&["fields", "csv", "validation", "input", "filter", "output", "upload", "user"]),
                 intake: hash(&["csv", "input"]),
                 upload: hash(&["upload"]),
@@ -154,6 +169,22 @@ impl<'a> Builder<'a> {
             },
             meter: self.scope.meter.clone(),
         })
+    }
+
+    /// Names a daemon by what it reads and writes. Were it named by its whole config, a tuned
+    /// setting would lose its positions.
+    fn daemon(&self, root: &Node, input: Option<&Part<Built>>) -> String {
+        let outputs = self.stages.iter().filter(|stage| matches!(stage.work, Work::Output { .. }));
+        let ends = input.map(|part| (part.name, &part.wishes)).into_iter();
+        let ends = ends.chain(outputs.map(|stage| (stage.name, &stage.wishes)));
+        let mut text = format!("{:?}", (std::env::current_dir().ok(), self.loader.partition));
+        for ((name, wishes), section) in ends.zip(root.sections("input").iter().chain(root.sections("output"))) {
+            text += &format!("{:?}", (name, &wishes.paths, &wishes.subjects));
+            if wishes.paths.is_empty() && wishes.subjects.is_empty() {
+                section.canonical(self.scope.variables, &mut text);
+            }
+        }
+        digest(&text)
     }
 
     /// Removes the last fields of the table if only the rejects would have had them.
@@ -300,7 +331,9 @@ impl<'a> Builder<'a> {
         };
         // The chain goes last, so that outputs see records before its filters edit them.
         edges.insert(edges.iter().position(|edge| edge.chain).unwrap_or(edges.len()), Edge { tag, to, chain: false });
-        let Part { component: work, name, label, wishes } = part;
+        let Part { component: work, name, label, mut wishes } = part;
+        let feeder = point.after.map(|(stage, _)| &self.stages[stage]).filter(|stage| !stage.deliberate);
+        wishes.after = feeder.map(|stage| stage.label.clone());
         // A filter's state follows its config, wherever a later topology moves it.
         let key = format!("{key}-{}", self.stages.iter().filter(|stage| stage.key.starts_with(&key)).count());
         let (cleared, of_rejects) = (self.scope.meter.cleared(), point.of_rejects);
@@ -338,6 +371,7 @@ impl<'a> Builder<'a> {
                 let mut config = part.name.to_owned();
                 section.get("config").inspect(|node| node.canonical(self.scope.variables, &mut config));
                 tags = part.wishes.tags.clone();
+                self.check_span(&part, section, point);
                 let (before, key) = (point.after, format!("filter-{}", digest(&config)));
                 let index = self.wire(part, key, shape, point);
                 let edges = before.map_or(&mut self.roots, |(stage, _)| &mut self.stages[stage].next);
@@ -357,6 +391,22 @@ impl<'a> Builder<'a> {
                 self.points.push((format!("{id}.{tag}"), Point { after, ..point.clone() }));
             }
             self.points.push((id, point.clone()));
+        }
+    }
+
+    /// Refuses a filter that needs every record where this process has only a share, and notes one
+    /// that makes its records of several sources'.
+    fn check_span(&mut self, part: &Part<Work>, section: &Node, point: &mut Point) {
+        let Work::Filter(filter) = &part.component else { return };
+        let partial = section.get("config").and_then(|config| config.get("Partial"));
+        let partial = partial.is_some_and(|node| node.value == config::Value::Bool(true));
+        if self.scope.partition.is_some() && filter.nature() != Nature::Stateless && !partial {
+            let fault = "it spans records, and under --partition this process sees only its share of them; \
+                         set Partial = true, and merge the shares' results in a second topology";
+            self.wrong(section.line, format!("{}: {fault}", part.label));
+        }
+        if filter.nature() == Nature::Merging || (part.wishes.single && !point.shape.source) {
+            point.mixed_by = Some(part.label.clone());
         }
     }
 
@@ -407,12 +457,20 @@ impl<'a> Builder<'a> {
         }
         let upload = head.upload.unwrap_or(!point.of_rejects);
         let part = first?.map(|()| Some(Work::Output { instances, sharding, upload }))?;
+        if let Some(filter) = point.mixed_by.as_ref().filter(|_| part.wishes.per_source) {
+            let fault = format!(
+                "it writes a file for each source, but the records of {filter} have none; put the source in a \
+                 field before that filter, with MetadataUrl, and name the files by that field"
+            );
+            self.wrong(section.line, format!("{}: {fault}", part.label));
+        }
         self.wire(part, "output".into(), point.shape.clone(), &mut point);
         Some(())
     }
 }
 
-fn digest(text: &str) -> String {
+/// A short name for a text.
+pub(crate) fn digest(text: &str) -> String {
     use sha2::Digest;
     faster_hex::hex_string(&sha2::Sha256::digest(text)[..8])
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::config::{Character, Pattern, Period, Size};
+use crate::config::{self, Character, Mistakes, Node, Pattern, Period, Size, Value, Variables};
 use crate::format::Format;
 
 /// A table that is read later, and by another type.
@@ -53,6 +53,10 @@ pub(super) struct Document {
     metrics: Option<Later>,
     #[schemars(with = "Option<Vec<UserSection>>")]
     user: Option<Later>,
+    #[schemars(with = "Option<super::Hooks>")]
+    hooks: Option<Later>,
+    #[schemars(with = "Option<Vec<TestSection>>")]
+    test: Option<Later>,
 }
 
 /// The names of the columns. Without it they come from the header, or from the JSON keys.
@@ -168,6 +172,43 @@ pub(super) struct OutputSection {
     _filter: Option<Later>,
     #[serde(rename = "config")]
     _config: Option<Later>,
+}
+
+/// A case for `processor test`. Its text is taken as written: it has no variables.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct TestSection {
+    /// What it shows.
+    pub name: Option<String>,
+    /// The content of one source, in the topology's format.
+    pub input: String,
+    /// The name of that source: by default `test.csv`, or `test.jsonl` if it starts with a brace.
+    pub source: Option<String>,
+    /// The records that reach the output, as CSV under a header. Only the columns that it names are compared.
+    pub expect: Option<String>,
+    /// Which output that is, from 1. By default, the first.
+    pub output: Option<NonZeroUsize>,
+    /// For each reject, in order, a part of its reason. By default there must be none.
+    #[serde(default)]
+    pub rejects: Vec<String>,
+}
+
+impl TestSection {
+    pub(super) fn read(section: &Node, number: usize, mistakes: &mut Mistakes) -> Option<TestSection> {
+        fn literal(node: &mut Node) {
+            match &mut node.value {
+                Value::Text(text) => *text = text.replace('$', "$$"),
+                Value::List(items) => items.iter_mut().for_each(literal),
+                Value::Table(entries) => entries.iter_mut().for_each(|(_, node)| literal(node)),
+                _ => {}
+            }
+        }
+        let (mut section, label) = (section.clone(), format!("test {number}"));
+        literal(&mut section);
+        if section.get("expect").is_none() && section.get("rejects").is_none() {
+            mistakes.add(section.line, format!("{label}: it checks nothing; add expect or rejects"));
+        }
+        config::read(&section, &label, &Variables::default(), mistakes)
+    }
 }
 
 /// A section that only names a component.
