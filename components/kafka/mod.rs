@@ -1,6 +1,6 @@
 //! What the Kafka input and output share: connection settings, logging and the start-up check.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
@@ -16,6 +16,8 @@ use tracing::{debug, warn};
 
 /// How long the brokers have to answer at start-up.
 const START_TIMEOUT: Duration = Duration::from_secs(15);
+/// A broker that is down fails many times a second.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// How connections are encrypted.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -111,7 +113,11 @@ pub fn explain(error: KafkaError) -> anyhow::Error {
 
 /// Logs a client's errors, and keeps the one that best explains a failure to start.
 #[derive(Default)]
-pub struct Errors(Mutex<Option<(RDKafkaErrorCode, String)>>);
+pub struct Errors {
+    last: Mutex<Option<(RDKafkaErrorCode, String)>>,
+    /// When each kind of error was last a warning.
+    warned: Mutex<HashMap<i32, Instant>>,
+}
 
 impl Errors {
     /// For [`ClientContext::error`].
@@ -120,8 +126,12 @@ impl Errors {
             // This only sums up the errors before it.
             Some(RDKafkaErrorCode::AllBrokersDown) | None => debug!("Kafka: {reason}"),
             Some(code) => {
-                warn!("Kafka: {reason}");
-                *self.0.lock() = Some((code, reason.into()));
+                let mut warned = self.warned.lock();
+                if warned.get(&(code as i32)).is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
+                    warned.insert(code as i32, Instant::now());
+                    warn!("Kafka: {reason}");
+                }
+                *self.last.lock() = Some((code, reason.into()));
             }
         }
     }
@@ -153,7 +163,7 @@ impl Errors {
                     }
                     Some(code) => (code, code.to_string()),
                 },
-                Err(error) => self.0.lock().clone().unwrap_or((BrokerTransportFailure, error.to_string())),
+                Err(error) => self.last.lock().clone().unwrap_or((BrokerTransportFailure, error.to_string())),
             };
             let refused = matches!(code, Authentication | SSL | TopicAuthorizationFailed | InvalidTopic);
             if refused || started.elapsed() > START_TIMEOUT || !run.sleep(Duration::from_millis(100)) {

@@ -76,6 +76,7 @@ impl Output for Kafka {
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.resumable();
         let Config { brokers, topic, format, key, tls, sasl, options } = config;
+        setup.subject(&topic);
         let defaults =
             [("partitioner", "murmur2_random"), ("compression.type", "lz4"), ("queue.buffering.max.kbytes", "65536")];
         let fixed = [("enable.idempotence", "true"), ("acks", "all"), ("delivery.report.only.error", "true")];

@@ -48,22 +48,34 @@ fn the_upload_fails_and_recovers() {
     scenarios::the_upload_fails_and_recovers(&mut Topic::new(2), |topic| topic.committed("g") as f64 / 100.0);
 }
 
+/// A second member would not do: the mock cluster, unlike a broker, refuses commits while one is joining.
 #[test]
-fn a_partition_is_checkpointed_and_committed_before_it_moves() {
+fn partitions_are_checkpointed_and_committed_before_they_are_given_up() {
     let mut topic = Topic::new(2);
     topic.produce(&numbers(0..100));
-    // Only the rebalance can bring about a checkpoint.
-    let rare = topology(&topic.input())
-        .replace("\"100ms\"", "\"1h\"")
-        .replace("\"200ms\"", "\"1h\"")
-        .replace("'3000'", "'4000'");
-    let mut first = Daemon::start_in(Folder::new(), &rare);
-    first.has_written(100);
+    // Only the rebalance can bring about a checkpoint, and with this strategy it takes every partition.
+    let input = topic.input().replace(" }", ", 'partition.assignment.strategy' = 'range' }");
+    let rare = topology(&input).replace("\"100ms\"", "\"1h\"").replace("\"200ms\"", "\"1h\"");
+    let mut daemon = Daemon::start_in(Folder::new(), &rare);
+    daemon.has_written(100);
     assert_eq!(topic.committed("g"), 0);
-    let _second = Daemon::start_in(Folder::new(), &rare);
-    first.until("a partition has moved", |daemon| daemon.process.stderr().contains("gave up"));
-    first.until("its offset is committed", |_| topic.committed("g") == 100);
-    assert_eq!(sorted(first.stop().lines("out")), numbers(0..100));
+    topic.cluster.request_errors(RDKafkaApiKey::Heartbeat, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS]);
+    daemon.until("they are back", |daemon| daemon.process.stderr().matches("was assigned 2").count() > 1);
+    assert_eq!(topic.committed("g"), 100);
+    topic.produce(&numbers(100..110));
+    daemon.has_written(110);
+    assert_eq!(sorted(daemon.stop().lines("out")), numbers(0..110));
+}
+
+#[test]
+fn brokers_that_are_gone_do_not_hold_up_a_stop() {
+    let mut topic = Topic::new(1);
+    topic.produce(&numbers(0..10));
+    let mut daemon = Daemon::start(&topic.input());
+    daemon.receives(0..10);
+    drop(topic);
+    daemon.until("it notices", |daemon| daemon.process.stderr().contains("Kafka: "));
+    daemon.stop();
 }
 
 #[test]

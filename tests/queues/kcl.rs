@@ -8,15 +8,20 @@ use super::scenarios::{self, Daemon, numbers, sorted, topology};
 use super::services::{Stream, Table, dynalite, kinesalite, shard_id};
 use crate::program::Folder;
 
+/// No lease runs out, however slow the machine.
+const LEASES: &str = "LeaseDuration = '5m'\nShardSync = '200ms'";
+
 struct Fleet {
     stream: Stream,
     table: Table,
     sequences: Vec<String>,
+    leases: &'static str,
 }
 
 impl Fleet {
     fn new(shards: u32) -> Fleet {
-        Fleet { stream: Stream::new(shards), table: Table::new().create(&[("ShardID", "S")]), sequences: Vec::new() }
+        let table = Table::new().create(&[("ShardID", "S")]);
+        Fleet { stream: Stream::new(shards), table, sequences: Vec::new(), leases: LEASES }
     }
 
     /// One attribute of each row that has it, by shard.
@@ -50,7 +55,8 @@ impl Subject for Fleet {
             (&self.stream.name, &self.table.name, kinesalite().url(), dynalite().url());
         format!(
             "[input]\nname = 'KCL'\n[input.config]\nStream = '{stream}'\nAppName = '{table}'\nEndpoint = '{kinesis}'\n\
-            DynamoDBEndpoint = '{dynamodb}'\nInitialPosition = 'TRIM_HORIZON'\nLeaseDuration = '3s'"
+            DynamoDBEndpoint = '{dynamodb}'\nInitialPosition = 'TRIM_HORIZON'\n{}",
+            self.leases
         )
     }
 
@@ -66,7 +72,8 @@ fn conforms() {
 
 #[test]
 fn one_of_two_is_killed_while_a_shard_splits() {
-    scenarios::one_of_two_is_killed(&mut Fleet::new(4), |fleet| fleet.stream.split(0));
+    let mut fleet = Fleet { leases: "LeaseDuration = '3s'", ..Fleet::new(4) };
+    scenarios::one_of_two_is_killed(&mut fleet, |fleet| fleet.stream.split(0));
 }
 
 #[test]
@@ -81,8 +88,7 @@ fn the_upload_fails_and_recovers() {
 #[test]
 fn shards_rebalance_as_workers_come_and_go_and_nothing_repeats() {
     let (mut fleet, mut next) = (Fleet::new(4), 0);
-    // No lease runs out here, however slow the machine.
-    let input = fleet.input().replace("'3s'", "'5m'") + "\nShardSync = '200ms'";
+    let input = fleet.input();
     let mut first = Daemon::start(&input);
     scenarios::until_all_have_a_share(&mut fleet, &mut [&mut first], &mut next);
     let mut second = Daemon::start(&input);
@@ -131,7 +137,7 @@ fn a_worker_that_lost_its_lease_cannot_move_the_checkpoint() {
 
 #[test]
 fn creates_its_table_starts_at_latest_and_keeps_to_max_shards() {
-    let mut fleet = Fleet { stream: Stream::new(3), table: Table::new(), sequences: Vec::new() };
+    let mut fleet = Fleet { table: Table::new(), ..Fleet::new(3) };
     fleet.produce(&numbers(0..30));
     let mut daemon = Daemon::start(&(fleet.input().replace("TRIM_HORIZON", "LATEST") + "\nMaxShards = 2"));
     daemon.until("it has leases", |daemon| daemon.process.stderr().matches("took the lease").count() >= 2);

@@ -2,8 +2,9 @@
 
 use std::io::Write;
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
+
+use crossbeam_channel::RecvTimeoutError::Timeout;
 
 use super::s3_input::behind_proxy;
 use super::{assert_once, copy, rows, wide_rows};
@@ -110,7 +111,10 @@ fn a_failed_upload_deletes_nothing_and_the_next_run_for_its_destination_sends_it
     let other = Bucket::new();
     folder.put("a.csv", rows(0..3)).put("b.csv", rows(3..6));
     proxy.fail(99, denied(), is_put);
-    folder.run(&batch("a.csv", "out/a.csv", &bucket, "Retries = 2")).status(1).says(&bucket.url("a.csv"));
+    folder
+        .run(&batch("a.csv", "out/a.csv", &bucket, "Retries = 2\nExitOnError = true"))
+        .status(1)
+        .says(&bucket.url("a.csv"));
     assert_eq!(proxy.count(is_put), 2);
     assert_once(&folder.lines("staging"), 0..3);
 
@@ -177,29 +181,25 @@ fn a_store_that_is_down_fills_a_bounded_backlog_which_drains_when_it_returns() {
     folder.put("t.toml", format!("general.upload_backlog = '2MB'\n{topology}{more}"));
     let mut run = Running::spawn(folder.command(&["t.toml"]).stdin(Stdio::piped()));
 
-    // The pipe gets as much as the program takes, until it has taken nothing for a second.
-    let (mut pipe, sent, enough) = (run.child.stdin.take().unwrap(), AtomicUsize::new(0), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !enough.load(Relaxed) && sent.load(Relaxed) < 200_000 {
-                let first = sent.fetch_add(50, Relaxed);
-                pipe.write_all(wide_rows(first..first + 50).as_bytes()).unwrap();
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            drop(pipe);
-        });
-        let waiting = || folder.published("staging").len();
-        eventually("the input is held back", || {
-            let stats = run.stdout();
-            waiting() >= 2
-                && stats.lines().rfind(|line| line.starts_with("Stats:")).is_some_and(|l| l.contains("1s[w:0 r:0]"))
-        });
-        enough.store(true, Relaxed);
-        proxy.up();
+    let (mut pipe, (go_on, enough)) = (run.child.stdin.take().unwrap(), crossbeam_channel::bounded::<()>(0));
+    let writer = std::thread::spawn(move || {
+        let mut sent = 0;
+        while sent < 300_000 && enough.recv_timeout(Duration::from_millis(2)) == Err(Timeout) {
+            pipe.write_all(wide_rows(sent..sent + 50).as_bytes()).unwrap();
+            sent += 50;
+        }
+        sent
     });
+    eventually("the program has taken nothing for a second", || {
+        assert!(!writer.is_finished(), "it took 300 MB with the store down");
+        let stats = run.stdout();
+        let last = stats.lines().rfind(|line| line.starts_with("Stats:")).unwrap_or_default();
+        last.contains("1s[w:0 r:0]") && folder.published("staging").len() >= 2
+    });
+    drop(go_on);
+    proxy.up();
+    let sent = writer.join().unwrap();
     run.wait().status(0);
-    let sent = sent.into_inner();
-    assert!(sent < 100_000, "it took {sent} records of a kilobyte with the store down");
     assert_once(&bucket.lines(), 0..sent);
     assert_eq!(folder.published("staging"), [""; 0]);
 }

@@ -23,6 +23,8 @@ use crate::components::kafka::{Connection, Sasl, Tls, explain};
 
 /// The longest that a message waits for others to fill its chunk.
 const LINGER: Duration = Duration::from_millis(50);
+/// How long the brokers have to take the last offsets.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Reads Kafka topics as a member of a consumer group.
 ///
@@ -86,6 +88,7 @@ impl Input for Kafka {
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.endless();
         let Config { brokers, topics, group, tls, sasl, options, .. } = config;
+        setup.subject(format!("{topics:?} for {group}"));
         if topics.is_empty() {
             setup.mistake("Topics", "name at least one topic");
         }
@@ -149,9 +152,13 @@ impl Input for Kafka {
     }
 
     fn close(&mut self) -> Result<()> {
-        // Dropping the consumer commits the stored offsets and leaves the group.
-        if let Some(consumer) = self.consumer.take() {
-            consumer.context().store_delivered(&consumer);
+        let Some(consumer) = self.consumer.take() else { return Ok(()) };
+        consumer.context().store_delivered(&consumer);
+        // Dropping the consumer commits the stored offsets and leaves the group, however long that takes.
+        let (leave, left) = crossbeam_channel::bounded::<()>(0);
+        std::thread::Builder::new().name("kafka".into()).spawn(move || drop((consumer, leave)))?;
+        if left.recv_timeout(LEAVE_TIMEOUT).is_err_and(|error| error.is_timeout()) {
+            tracing::warn!("the brokers did not take the last offsets in time, so records may be repeated");
         }
         Ok(())
     }

@@ -63,6 +63,7 @@ impl Input for Kinesis {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.endless();
+        setup.subject(format!("{} in {}", config.stream, config.aws_region));
         Ok(Kinesis { config, meter: setup.meter().clone() })
     }
 

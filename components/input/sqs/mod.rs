@@ -143,6 +143,7 @@ impl Input for Sqs {
 
     fn build(mut config: Config, setup: &mut Setup) -> Result<Self> {
         setup.endless();
+        setup.subject(format!("{:?} and {:?} in {}", config.queue_names, config.queue_prefixes, config.aws_region));
         if config.queue_names.is_empty() && config.queue_prefixes.is_empty() {
             setup.mistake("QueueNames", "name a queue here or in QueuePrefixes");
         }

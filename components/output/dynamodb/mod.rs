@@ -80,6 +80,7 @@ impl Output for DynamoDb {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.resumable();
+        setup.subject(&config.table);
         let names: Vec<_> = config.columns.iter().map(|column| &column.name).collect();
         let fields: Vec<_> = match setup.output_fields() {
             [] => setup.fields(&names),

@@ -88,6 +88,7 @@ impl Input for Kcl {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.endless();
+        setup.subject(format!("{} for {} in {}", config.stream, config.app_name, config.aws_region));
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
         if !(3..=255).contains(&config.app_name.len()) || !config.app_name.bytes().all(allowed) {
             setup.mistake("AppName", "a table's name has 3 to 255 letters, digits, \"_\", \"-\" or \".\"");
