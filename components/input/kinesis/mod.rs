@@ -63,7 +63,10 @@ impl Input for Kinesis {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         setup.endless();
-        setup.subject(format!("{} in {}", config.stream, config.aws_region));
+        setup.subject(format!("{} in {} at {:?}", config.stream, config.aws_region, config.endpoint));
+        if setup.partition().is_some() {
+            setup.mistake("Stream", "under --partition each process would read every shard; use the KCL input");
+        }
         Ok(Kinesis { config, meter: setup.meter().clone() })
     }
 
@@ -71,13 +74,18 @@ impl Input for Kinesis {
         let (config, run) = (&self.config, feed.run());
         let client = aws_sdk_kinesis::Client::new(&aws::config(Some(&config.aws_region), config.endpoint.as_deref()));
         let reader = &Reader::new(client, &config.stream, config.idle_time.0, &self.meter, run);
-        let mut positions: BTreeMap<_, _> =
-            feed.saved().into_iter().map(|(id, text)| (id, Position::parse(&text))).collect();
+        // Streams name their shards alike, and a reload that changes the stream keeps the positions.
+        let prefix = format!("{}/{}/", config.aws_region, config.stream);
+        let key = &|shard: &str| format!("{prefix}{shard}");
+        let own = |(key, text): (String, String)| Some((key.strip_prefix(&prefix)?.to_owned(), Position::parse(&text)));
+        let mut positions: BTreeMap<_, _> = feed.saved().into_iter().filter_map(own).collect();
         let mut shards = reader.first_list()?;
         reader::check_positions(&shards, |id| positions.get(id) == Some(&Position::End), "the state folder")?;
         if config.initial_position == InitialPosition::Latest {
             let first = reader.skip_to_latest(&shards, |id| positions.contains_key(id))?;
-            feed.mark(first.iter().fold(Receipt::default(), |receipt, (id, at)| receipt.save(id, at.to_string())))?;
+            feed.mark(
+                first.iter().fold(Receipt::default(), |receipt, (id, at)| receipt.save(key(id), at.to_string())),
+            )?;
             positions.extend(first);
         }
 
@@ -92,16 +100,16 @@ impl Input for Kinesis {
                             let (id, from) =
                                 (shard.id.clone(), positions.get(&shard.id).cloned().unwrap_or(Position::OLDEST));
                             // An idle shard must still be known once its parents have expired.
-                            feed.mark(Receipt::default().save(&id, from.to_string()))?;
+                            feed.mark(Receipt::default().save(key(&id), from.to_string()))?;
                             scope.spawn(move || {
-                                let receipt = |position: &Position| receipt(&id, position, report_end);
+                                let receipt = |position: &Position| receipt(key(&id), &id, position, report_end);
                                 let read = reader.read(feed, &id, from, || true, receipt);
                                 read.unwrap_or_else(|error| run.fail(error));
                             });
                         }
                     }
                     for (expired, _) in positions.extract_if(.., |id, _| shards.iter().all(|shard| shard.id != *id)) {
-                        feed.mark(Receipt::default().forget(expired))?;
+                        feed.mark(Receipt::default().forget(key(&expired)))?;
                     }
                     let listed = Instant::now();
                     while ends.is_empty() && listed.elapsed() < RELIST && run.sleep(Duration::from_millis(50)) {}
@@ -122,8 +130,8 @@ impl Input for Kinesis {
 
 /// Saves a position. A shard's children wait for the delivery of its end, since the engine keeps no
 /// order between sources.
-fn receipt(shard: &str, position: &Position, report_end: &crossbeam_channel::Sender<String>) -> Receipt {
-    let receipt = Receipt::default().save(shard, position.to_string());
+fn receipt(key: String, shard: &str, position: &Position, report_end: &crossbeam_channel::Sender<String>) -> Receipt {
+    let receipt = Receipt::default().save(key, position.to_string());
     if *position != Position::End {
         return receipt;
     }

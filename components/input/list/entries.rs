@@ -103,6 +103,7 @@ impl Finder<'_> {
         }
         let remedy = match (keep, location) {
             (Some(pattern), _) => format!("check the name, or set MatchPath, which is now '{}'", pattern.as_str()),
+            (_, Location::Local(path)) if path.starts_with("~/") => "only a shell expands ~; write ${HOME}".into(),
             (_, Location::Local(path)) if Path::new(path).is_relative() => {
                 format!("check the name, which is relative to {}", std::env::current_dir()?.display())
             }
