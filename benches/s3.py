@@ -24,6 +24,7 @@ from pathlib import Path
 
 import boto3
 import zstandard
+from botocore.config import Config
 
 RUNS = int(os.environ.get("RUNS", 3))
 DELAY = 0.030
@@ -141,7 +142,8 @@ class Store:
     """The bucket that holds the inputs and the results."""
 
     def __init__(self, url: str) -> None:
-        self.client = boto3.client("s3", endpoint_url=url)
+        self.client = boto3.client("s3", endpoint_url=url, config=Config(retries={"max_attempts": 12}))
+        # The retries wait for the server to start.
         self.client.create_bucket(Bucket="bench")
         self.pool = ThreadPoolExecutor(8)
 
