@@ -52,6 +52,8 @@ class Maker:
         syllables = [first + second for first in "bdfghklmnprstvz" for second in ("a", "e", "i", "o", "u", "an", "el")]
         words = ["".join(chance.choices(syllables, k=chance.randint(2, 4))) for _ in range(50_000)]
         self.db.execute("SET VARIABLE words = ?", [words])
+        # DuckDB copies a list for each vector, so the short one is many times faster to pick from.
+        self.db.execute("SET VARIABLE common = ?", [words[:3000]])
         self.db.execute(f"""
             SET enable_progress_bar = false;
             CREATE MACRO noise(i, k) AS hash(xor(i * 512 + k, {chance.getrandbits(62)}));
@@ -59,7 +61,7 @@ class Maker:
             -- From 0 to n - 1, small numbers far more often than large ones.
             CREATE MACRO skewed(i, k, n) AS floor(n * pow(noise(i, k) / pow(2, 64), 3))::BIGINT;
             CREATE MACRO pick(items, i, k) AS items[1 + skewed(i, k, len(items))];
-            CREATE MACRO word(i, k, n) AS getvariable('words')[1 + skewed(i, k, n)];
+            CREATE MACRO word(i, k, n) AS getvariable('common')[1 + skewed(i, k, n)];
             CREATE MACRO country(i, k) AS pick({[name.strip() for name in COUNTRIES.split(",")]}, i, k);
             CREATE MACRO visitor(i) AS 'u' || skewed(i, 3, 200000);
             CREATE MACRO address(i) AS concat_ws('.', 10, draw(i, 7, 256), draw(i, 15, 256), draw(i, 16, 256));
@@ -100,7 +102,7 @@ class Maker:
     def make(self, name: str, folder: Path) -> None:
         write = self.write
         padding = ", ".join(f"skewed(i, {20 + k}, {10 ** (2 + k % 12)}) AS x{k}" for k in range(WIDE_PADDING))
-        sentence = ", ".join(f"word(i, {k}, 50000)" for k in range(2, 11))
+        sentence = ", ".join(f"getvariable('words')[1 + skewed(i, {k}, 50000)]" for k in range(2, 11))
         text = f"SELECT concat(upper(word(i, 1, 200)), ': ', concat_ws(' ', {sentence}), '.')"
         sales = "SELECT i, visitor(i), country(i, 5), if(draw(i, 1, 2) = 0, 'n/a', draw(i, 2, 50000)::VARCHAR)"
         shops = f"SELECT i, 's' || (i * 7919 % {self.count(50_000)}), country(i, 5), draw(i, 2, 50000)"
