@@ -191,7 +191,9 @@ impl Uploader {
         (file.sending, file.failures) = (false, file.failures + 1);
         state.errors += 1;
         let spent = file.failures >= state.schedule.attempts;
-        if was_ending && (spent || state.hurried || state.fatal.is_some()) || spent && state.schedule.exit_on_error {
+        // The last files of a stop have not been tried before, and one lost reply must not fail it.
+        let hurried = state.hurried && file.failures > 1;
+        if was_ending && (spent || hurried || state.fatal.is_some()) || spent && state.schedule.exit_on_error {
             state.fatal.get_or_insert(error);
             return;
         }
