@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr_iter};
 
-use super::kernel::{self, End, Scan};
+use super::kernel::{self, End, Instructions, Scan};
 use super::{Cell, Dialect, cell, unquote};
 use crate::format::{Framed, Framer};
 use crate::record::{Batch, Layout, Row, Span};
@@ -13,8 +13,8 @@ const LOOK_AHEAD: usize = 16 << 20;
 #[derive(Default)]
 pub(in crate::format) struct Scratch {
     ends: Vec<End>,
-    /// Turns the vector instructions off, for tests.
-    pub scalar: bool,
+    /// Tests lower it.
+    instructions: Instructions,
 }
 
 pub(in crate::format) fn frame(
@@ -33,19 +33,14 @@ pub(in crate::format) fn frame(
         let text = &batch.chunk[..length];
         let (from, first_mark, split) = (start as usize, mark as usize, batch.split);
         let job = Scan { text, from, dialect, split, marks: &mut batch.marks, first_mark, ends: &mut ends };
-        let found = kernel::scan(job, !framer.csv.scalar);
+        let found = kernel::scan(job, framer.csv.instructions);
         quotes |= found.quotes;
-        let (first, mut skipped, mut plain) = (batch.rows.len(), 0, true);
-        let (marks, widest, longest) = (&batch.marks[..], layout.width.unwrap_or(u32::MAX), framer.max_record as u32);
-        batch.rows.extend(ends[..found.rows].iter().map(|end| {
-            let newline = marks[end.mark as usize];
-            let width = end.mark - mark + 1 + end.skipped - skipped;
-            let row = Row { start, end: line_end(text, start, newline), line, mark, width, ..Row::default() };
-            plain &= (row.end - start >= width) & (row.end - start <= longest) & (width <= widest);
-            (start, mark, skipped, line) = (newline + 1, end.mark + 1, end.skipped, line + 1);
-            row
-        }));
-        // What is rare has a pass of its own, which keeps the loop above free of branches.
+        let (first, ends) = (batch.rows.len(), &ends[..found.rows]);
+        let limits = (framer.max_record as u32, layout.width.unwrap_or(u32::MAX));
+        let plain = add_rows(&mut batch.rows, text, &batch.marks, ends, (start, mark, line), limits);
+        if let Some(last) = ends.last() {
+            (start, mark, line) = (batch.marks[last.mark as usize] + 1, last.mark + 1, line + ends.len() as u32);
+        }
         if found.quoted_newlines {
             let mut within = 0;
             for row in &mut batch.rows[first..] {
@@ -78,6 +73,30 @@ pub(in crate::format) fn frame(
     framer.csv.ends = ends;
     cut_fields(batch, &layout, quotes);
     Framed { bytes: start as usize, lines: line }
+}
+
+/// Adds a row of one line for each end. Returns whether all are plainly records: filled, and within
+/// the longest length and the widest width. What is rare is left to passes of its own, so that this
+/// loop stays in the registers.
+#[inline(never)]
+fn add_rows(
+    rows: &mut Vec<Row>,
+    text: &[u8],
+    marks: &[u32],
+    ends: &[End],
+    (mut start, mut mark, line): (u32, u32, u32),
+    (longest, widest): (u32, u32),
+) -> bool {
+    let (first, mut skipped, mut plain) = (rows.len(), 0, true);
+    rows.resize(first + ends.len(), Row::default());
+    for ((row, end), line) in rows[first..].iter_mut().zip(ends).zip(line..) {
+        let newline = marks[end.mark as usize];
+        let (width, length) = (end.mark - mark + 1 + end.skipped - skipped, line_end(text, start, newline) - start);
+        (row.start, row.end, row.line, row.mark, row.width) = (start, start + length, line, mark, width);
+        plain &= (length >= width) & (length <= longest) & (width <= widest);
+        (start, mark, skipped) = (newline + 1, end.mark + 1, end.skipped);
+    }
+    plain
 }
 
 const UNCLOSED: &str = "a quote opens a field and never closes; close it, or set [csv] quote = false";
@@ -171,6 +190,7 @@ fn cut_fields(batch: &mut Batch, layout: &Layout, quotes: bool) {
 mod tests {
     use std::sync::Arc;
 
+    use super::Instructions::*;
     use super::*;
     use crate::Field;
     use crate::record::Syntax;
@@ -179,9 +199,9 @@ mod tests {
     type Rows = Vec<(u32, Result<Vec<Vec<u8>>, Vec<u8>>)>;
 
     /// Frames as the engine does: chunks end at a newline, and an open record is carried over.
-    fn frame_all(text: &[u8], size: usize, scalar: bool, read: usize) -> Rows {
+    fn frame_all(text: &[u8], size: usize, instructions: Instructions, read: usize) -> Rows {
         let mut framer = Framer::new(1 << 20);
-        framer.csv.scalar = scalar;
+        framer.csv.instructions = instructions;
         let mut batch = Batch::new(read);
         let reads = (0..read as u32).map(|at| (Field(at), at)).collect();
         batch.layout = Arc::new(Layout {
@@ -236,9 +256,9 @@ mod tests {
             let oracle = csv::ReaderBuilder::new().flexible(true).has_headers(false).from_reader(&text[..]);
             let want: Vec<Vec<Vec<u8>>> =
                 oracle.into_byte_records().map(|row| row.unwrap().iter().map(Vec::from).collect()).collect();
-            for (size, scalar) in (1..=text.len()).flat_map(|size| [(size, false), (size, true)]) {
+            for (size, path) in (1..=text.len()).flat_map(|size| [Scalar, Vector, Wide].map(|path| (size, path))) {
                 let got: Vec<_> =
-                    frame_all(&text, size, scalar, WIDTH).into_iter().map(|(_, row)| row.unwrap()).collect();
+                    frame_all(&text, size, path, WIDTH).into_iter().map(|(_, row)| row.unwrap()).collect();
                 assert_eq!(got, want, "{} at {size}", text.escape_ascii());
             }
         }
@@ -248,10 +268,14 @@ mod tests {
     fn any_bytes_frame_as_the_grammar_says_however_they_are_cut() {
         let mut random = fastrand::Rng::with_seed(8);
         let dialect = Dialect { separator: b',', quote: true };
-        for _ in 0..1500 {
-            let text = [noise(&mut random, 300), vec![b'\n']].concat();
-            let whole = frame_all(&text, text.len(), true, WIDTH);
-            assert_eq!(frame_all(&text, random.usize(1..100), false, WIDTH), whole, "{}", text.escape_ascii());
+        for _ in 0..std::env::var("PROPTEST_CASES").map_or(1500, |cases| cases.parse().unwrap()) {
+            // Long well-formed stretches take the scan across its groups of blocks.
+            let calm = b"a,\"b,\n\"\"\",,c\r\n".repeat(random.usize(..400) * usize::from(random.u8(..8) == 0));
+            let text = [noise(&mut random, 20), calm, noise(&mut random, 300), vec![b'\n']].concat();
+            let whole = frame_all(&text, text.len(), Scalar, WIDTH);
+            for (size, path) in [random.usize(1..100), text.len()].map(|size| [(size, Vector), (size, Wide)]).concat() {
+                assert_eq!(frame_all(&text, size, path, WIDTH), whole, "{}", text.escape_ascii());
+            }
 
             let (mut start, mut line, mut want) = (0, 0, Vec::new());
             while (start as usize) < text.len() {
@@ -272,7 +296,7 @@ mod tests {
     #[test]
     fn cells_that_are_not_split_are_still_counted() {
         let text = format!("a,b{}\nc,d\n", ",\"x,y\"".repeat(300));
-        let rows = frame_all(text.as_bytes(), text.len(), false, 2);
+        let rows = frame_all(text.as_bytes(), text.len(), Wide, 2);
         let [(0, Ok(wide)), (1, Ok(narrow))] = &rows[..] else { panic!("{rows:?}") };
         assert_eq!((wide.len(), &wide[1][..], &narrow[1][..]), (302, &b"b"[..], &b"d"[..]));
     }
