@@ -132,6 +132,9 @@ fn describe(plan: &Planned) -> String {
         _ => "up to date".into(),
     };
     let mut text = printable(&format!("{}: {words}", plan.topology)) + "\n";
+    for entry in plan.unmatched.iter().filter(|_| after.is_empty()) {
+        let _ = writeln!(text, "  nothing matches {}", printable(entry));
+    }
     for change in plan.changes.iter().take(NAMED) {
         let removes = match &change.removes[..] {
             [] => String::new(),

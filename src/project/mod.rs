@@ -13,6 +13,7 @@ mod recording;
 pub(crate) mod scaffold;
 mod survey;
 pub(crate) mod trial;
+mod turn;
 mod work;
 
 use std::path::{Path, PathBuf};

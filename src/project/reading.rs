@@ -18,6 +18,9 @@ use crate::metrics::Stats;
 use crate::state::{FileEntry, Manifest, Store, absolute};
 use crate::{Body, Feed, Input, Result, Setup, Source, Topology};
 
+/// A source as the run found it, with the hash that reading it gives.
+type Read = (Sighting, Arc<OnceLock<Hash>>);
+
 pub(super) struct Reading {
     /// `None` is every source.
     wanted: Option<foldhash::HashSet<String>>,
@@ -29,7 +32,7 @@ pub(super) struct Reading {
     kept: Vec<String>,
     /// The files that outputs may write in place, as they were before the run.
     in_place: Vec<(String, Option<Stamp>)>,
-    read: Mutex<foldhash::HashMap<String, (Sighting, Arc<OnceLock<Hash>>)>>,
+    read: Mutex<foldhash::HashMap<String, Read>>,
     published: Mutex<Vec<FileEntry>>,
 }
 

@@ -113,7 +113,7 @@ fn the_files_of_a_deleted_source_stay_until_pruned() {
     assert_eq!(folder.totals(), "ann,1");
     folder.build(&["--prune"]).status(0);
     assert!(folder.published("clean").is_empty() && folder.published("out").is_empty());
-    folder.build(&[]).status(0);
+    folder.build(&[]).status(0).says("z-clean.toml: nothing matches in/*");
 }
 
 #[test]
