@@ -1,4 +1,4 @@
-//! Times each of Baker's filters, `Parse`, `Lookup` and `Exec` on the same records, with one worker.
+//! Times each filter on the same records, with one worker.
 //!
 //! `cargo bench --bench filters [PART OF A NAME]` prints what each adds to a run with no filter.
 
@@ -16,6 +16,9 @@ const KEY: &str = "ZXhhbXBsZS1rZXktZG8tbm90LXVzZS10aGlzLW9uZSE=";
 
 /// A filter's name, perhaps a remark, and its config.
 const CASES: &[(&str, &str)] = &[
+    ("Aggregate, 4 groups", "By = ['kind'], Values = ['count(*) AS n', 'sum(ts) AS out']"),
+    ("Aggregate, 86,000 groups", "By = ['user'], Values = ['count(*) AS n', 'arg_max(url, ts) AS out']"),
+    ("Aggregate, sliding", "Window = '1h', Slide = '5m', Time = 'time', By = ['kind'], Values = ['count(*) AS out']"),
     ("ClauseFilter, one test", "Clause = '(kind purchase)'"),
     ("ClauseFilter, four tests", "Clause = '(and (or (kind click) (kind view) (kind purchase)) (not (user u1)))'"),
     ("ClearFields", "Fields = ['user']"),
@@ -27,11 +30,12 @@ const CASES: &[(&str, &str)] = &[
         "Algorithm = 'fernet', SrcField = 'token', DstField = 'out', AlgorithmConfig.Key = 'KEY', Decrypt = true",
     ),
     ("Dedup", "Fields = ['user', 'kind']"),
-    ("Exec, cat", "Command = ['cat'], Fields = ['user', 'kind']"),
+    ("Exec, cat", "Command = ['cat'], Fields = ['user', 'out']"),
     ("ExpandJSON, paths", "Source = 'json', Fields = { 'user.id' = 'user', 'items[0].price' = 'out' }"),
     ("ExpandJSON, function", "Source = 'json', Fields = { 'sum(items[*].price)' = 'out' }"),
     ("ExpandList", "Source = 'tags', Fields = { 0 = 'kind', 2 = 'out' }"),
-    ("ExternalMatch", "Files = ['file://FOLDER/users.csv'], FieldName = 'user'"),
+    ("Explode, 4 items", r#"Value = "string_split(tags, ';') AS out""#),
+    ("ExternalMatch", "Files = ['file://FOLDER/list.csv'], FieldName = 'user'"),
     ("FormatTime, from unix", "SrcField = 'ts', DstField = 'out', SrcFormat = 'unix', DstFormat = 'RFC3339'"),
     ("FormatTime, to unix", "SrcField = 'time', DstField = 'out', SrcFormat = 'RFC3339', DstFormat = 'unix'"),
     ("Hash, md5", "SrcField = 'user', DstField = 'out', Function = 'md5', Encoding = 'hex'"),
@@ -46,6 +50,13 @@ const CASES: &[(&str, &str)] = &[
     ("PartialClone", "Fields = ['ts', 'user']"),
     ("RegexMatch", r"Fields = ['url'], Regexs = ['/p/\d+7\?.*mail']"),
     ("ReplaceFields", "CopyFields = ['user', 'out'], ReplaceFields = ['web', 'kind']"),
+    ("Set, arithmetic", "Values = ['round(ts * 1.2 + 5, 1) AS out']"),
+    ("Set, date", "Values = ['time::date AS out']"),
+    ("Set, hmac_sha256", r#"Values = ["hmac_sha256(lower(user), 'secret') AS out"]"#),
+    ("Set, JSON path", r#"Values = ["json->>'$$.user.id' AS out"]"#),
+    ("Set, strftime", r#"Values = ["strftime(ts, '%Y/%m/%d %H') AS out"]"#),
+    ("Set, timestamp", "Values = ['ts::timestamp AS out']"),
+    ("Set, url_param", r#"Values = ["url_param(url, 'ref') AS out"]"#),
     ("SetStringFromURL", "Field = 'out', Strings = ['archive', 'records']"),
     ("Slice", "Src = 'time', Dst = 'out', EndIdx = 10"),
     ("StringMatch", "Field = 'kind', Strings = ['click', 'purchase']"),
@@ -53,6 +64,8 @@ const CASES: &[(&str, &str)] = &[
     ("TimestampRange", "Field = 'ts', StartDatetime = '2023-11-15 00:00:00', EndDatetime = 'now'"),
     ("URLEscape", "SrcField = 'url', DstField = 'out'"),
     ("URLParam", "SrcField = 'url', DstField = 'out', Param = 'utm_source'"),
+    ("Where, LIKE", r#"Expr = "url LIKE '%mail%'""#),
+    ("Where, two tests", r#"Expr = "ts > 1700000100 AND kind IN ('click', 'view')""#),
 ];
 
 /// No two records have the same time, which is the worst case for the filters that read one.
@@ -78,8 +91,9 @@ fn generate(folder: &Path) -> Result<()> {
         ];
         writeln!(file, "{}\x1e", values.join("\x1e"))?;
     }
-    let users: String = (0..100_000).step_by(10).map(|user| format!("u{user},c{}\n", user % 7)).collect();
-    std::fs::write(folder.join("users.csv"), format!("user,country\n{users}"))?;
+    let users: String = (0..100_000).step_by(10).map(|user| format!("u{user}\x1ec{}\n", user % 7)).collect();
+    std::fs::write(folder.join("users.csv"), format!("user\x1ecountry\n{users}"))?;
+    std::fs::write(folder.join("list.csv"), users.replace('\x1e', ","))?;
     Ok(file.flush()?)
 }
 

@@ -300,14 +300,9 @@ fn operation(term: &Term, label: &str, operator: Operator, args: Vec<Expression>
 
 fn constant(value: Value, kind: Type) -> Expression {
     let node = match value {
-        Value::Null | Value::List(_) => Node::Null,
+        Value::Null => Node::Null,
         Value::Text(text) => Node::Text(text.into()),
-        Value::Number(number) => Node::Constant(Value::Number(number)),
-        Value::Float(float) => Node::Constant(Value::Float(float)),
-        Value::Bool(truth) => Node::Constant(Value::Bool(truth)),
-        Value::Date(days) => Node::Constant(Value::Date(days)),
-        Value::Timestamp(micros) => Node::Constant(Value::Timestamp(micros)),
-        Value::Interval(months, micros) => Node::Constant(Value::Interval(months, micros)),
+        _ => value.unborrowed().map_or(Node::Null, Node::Constant),
     };
     Expression { node, kind, ..Expression::default() }
 }

@@ -26,12 +26,43 @@ const NOT_A_TIME: Refusal =
 const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 /// The value of 1 to 18 digits with nothing else: most numbers, and the only case that must be fast.
-#[inline]
-fn digits(text: &[u8]) -> Option<i64> {
-    if !(1..=18).contains(&text.len()) {
+#[inline(always)]
+pub fn digits(text: &[u8]) -> Option<i64> {
+    let by_digit = |text: &[u8]| {
+        text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+    };
+    match (text.split_last_chunk(), text.first_chunk().zip(text.last_chunk())) {
+        (Some((head, &last)), _) if head.len() <= 10 => {
+            Some(by_digit(head)? * 100_000_000 + eight_digits(u64::from_le_bytes(last) ^ ZEROS)?)
+        }
+        // Two loads that may overlap, as a loop over a length that varies is mispredicted.
+        (None, Some((&first, &last))) => {
+            let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(half) ^ ZEROS as u32));
+            eight_digits(first << (64 - 8 * text.len()) | last << 32)
+        }
+        (None, None) if !text.is_empty() => by_digit(text),
+        _ => None,
+    }
+}
+
+/// Eight times `0`.
+const ZEROS: u64 = 0x3030_3030_3030_3030;
+
+/// The number whose digits are a word's bytes, the lowest first, unless one is above 9.
+#[inline(always)]
+fn eight_digits(word: u64) -> Option<i64> {
+    if (word | word.wrapping_add(0x0606_0606_0606_0606)) & 0xF0F0_F0F0_F0F0_F0F0 != 0 {
         return None;
     }
-    text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+    let pairs = (word * 10 + (word >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+    Some(((fours & 0xFFFF) * 10_000 + (fours >> 32)) as i64)
+}
+
+/// The Unix microseconds of 9 or 10 digits, which can only be Unix seconds.
+#[inline(always)]
+pub fn plain_seconds(text: &[u8]) -> Option<i64> {
+    matches!(text.len(), 9 | 10).then(|| digits(text))?.map(|seconds| seconds * SECOND)
 }
 
 fn not_a_number(text: &[u8], mark: u8) -> Refusal {
@@ -130,10 +161,7 @@ pub fn date(text: &[u8]) -> Result<i32, Refusal> {
 /// An RFC 3339 time, an ISO date or Unix seconds, in Unix microseconds. No offset means UTC.
 #[inline]
 pub fn timestamp(text: &[u8]) -> Result<i64, Refusal> {
-    match digits(text) {
-        Some(seconds) if matches!(text.len(), 9 | 10) => Ok(seconds * SECOND),
-        _ => any_timestamp(text.trim_ascii()),
-    }
+    plain_seconds(text).map_or_else(|| any_timestamp(text.trim_ascii()), Ok)
 }
 
 fn any_timestamp(text: &[u8]) -> Result<i64, Refusal> {
@@ -210,6 +238,20 @@ mod tests {
         }
         assert!(integer(b"2.5", b'.').is_err() && integer(b"9223372036854775808", b'.').is_err());
         assert_eq!(integer(b"-9223372036854775808", b'.'), Ok(i64::MIN));
+    }
+
+    #[test]
+    fn digits_of_any_length_are_read_or_refused_at_any_place() {
+        for length in 1..=18 {
+            let text = &"987650432198765043"[..length];
+            assert_eq!(digits(text.as_bytes()), text.parse().ok());
+            for (at, byte) in (0..length).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+                let mut changed = text.as_bytes().to_vec();
+                changed[at] = byte;
+                assert_eq!(digits(&changed).is_some(), byte.is_ascii_digit());
+            }
+        }
+        assert_eq!([digits(b""), digits(&[b'1'; 19])], [None; 2]);
     }
 
     #[test]

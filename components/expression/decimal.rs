@@ -24,6 +24,24 @@ pub fn power(n: u8) -> i128 {
     POWERS[usize::from(n)]
 }
 
+/// A product, by the processor's own multiplication if the factors are as small as most are.
+#[inline]
+fn product(one: i128, other: i128) -> Option<i128> {
+    match (i64::try_from(one), i64::try_from(other)) {
+        (Ok(one), Ok(other)) => Some(i128::from(one) * i128::from(other)),
+        _ => one.checked_mul(other),
+    }
+}
+
+/// The quotient, cut toward zero, and the remainder, likewise. `by` is not zero.
+#[inline]
+fn quotient(units: i128, by: i128) -> (i128, i128) {
+    match (i64::try_from(units), i64::try_from(by)) {
+        (Ok(units), Ok(by @ 1..)) => ((units / by).into(), (units % by).into()),
+        _ => (units / by, units % by),
+    }
+}
+
 /// Which way digits are dropped.
 #[derive(Clone, Copy)]
 pub enum Rounding {
@@ -69,9 +87,10 @@ impl Decimal {
     }
 
     /// The same value with at least `scale` digits after the mark.
+    #[inline]
     pub fn padded(self, scale: u8) -> Option<Decimal> {
         let scale = scale.max(self.scale);
-        Decimal::new(self.units.checked_mul(power(scale - self.scale))?, scale)
+        Decimal::new(product(self.units, power(scale - self.scale))?, scale)
     }
 
     /// The same value with no zeros at the end of its fraction.
@@ -112,14 +131,15 @@ impl Decimal {
     }
 
     pub fn times(self, other: Decimal) -> Option<Decimal> {
-        let product = |a: Decimal, b: Decimal| Decimal::new(a.units.checked_mul(b.units)?, a.scale + b.scale);
-        product(self, other).or_else(|| product(self.trimmed(), other.trimmed()))
+        let times = |a: Decimal, b: Decimal| Decimal::new(product(a.units, b.units)?, a.scale + b.scale);
+        times(self, other).or_else(|| times(self.trimmed(), other.trimmed()))
     }
 
     /// The whole quotient, cut toward zero, and the remainder.
     pub fn divided(self, by: Decimal) -> Option<(Decimal, Decimal)> {
         let (left, right, scale) = self.align(by)?;
-        Some((Decimal { units: left.checked_div(right)?, scale: 0 }, Decimal { units: left % right, scale }))
+        let (whole, rest) = (right != 0).then(|| quotient(left, right))?;
+        Some((Decimal { units: whole, scale: 0 }, Decimal { units: rest, scale }))
     }
 
     /// Keeps at most `digits` after the mark. A negative count rounds to tens, hundreds and so on.
@@ -132,14 +152,14 @@ impl Decimal {
             return Some(Decimal::default());
         }
         let unit = power(dropped as u8);
-        let (kept, rest) = (self.units / unit, self.units % unit);
+        let (kept, rest) = quotient(self.units, unit);
         let carry = match rounding {
             Rounding::Nearest if rest.abs() >= unit / 2 => rest.signum(),
             Rounding::Down => rest.signum().min(0),
             Rounding::Up => rest.signum().max(0),
             Rounding::Nearest | Rounding::TowardZero => 0,
         };
-        Decimal::new((kept + carry).checked_mul(power(-digits.min(0) as u8))?, digits.max(0) as u8)
+        Decimal::new(product(kept + carry, power(-digits.min(0) as u8))?, digits.max(0) as u8)
     }
 
     /// The floor, and what is above it in units of [`MAX_SCALE`].
@@ -149,7 +169,9 @@ impl Decimal {
             return (self.units, 0);
         }
         let one = power(self.scale);
-        (self.units.div_euclid(one), self.units.rem_euclid(one) * power(MAX_SCALE - self.scale))
+        let (whole, rest) = quotient(self.units, one);
+        let (whole, rest) = if rest < 0 { (whole - 1, rest + one) } else { (whole, rest) };
+        (whole, rest * power(MAX_SCALE - self.scale))
     }
 
     /// Undoes [`Decimal::split`], at the largest scale up to `scale` that fits.

@@ -120,6 +120,16 @@ impl Expression {
         }
     }
 
+    /// The text of the field, if the expression only reads one as this type. It lets a hot loop take
+    /// the usual values without building a [`Value`].
+    #[inline(always)]
+    pub fn text_of<'a>(&self, kind: Type, record: RecordRef<'a>) -> Option<&'a [u8]> {
+        match self.node {
+            Node::Field(field, _) if self.kind == kind => Some(record.get(field)),
+            _ => None,
+        }
+    }
+
     /// The value for one row, or why the row is a reject.
     #[inline(always)]
     pub fn evaluate<'a>(&'a mut self, row: &Row<'a>) -> Result<Value<'a>, Reason> {

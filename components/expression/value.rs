@@ -89,6 +89,8 @@ impl Target {
 
 /// One value. Text and lists are borrowed from the record or from the expression that made them.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// Around a narrower tag it is moved in overlapping pieces, and each such load waits for its stores.
+#[repr(u64)]
 pub enum Value<'a> {
     Null,
     Text(&'a [u8]),
@@ -152,6 +154,21 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn finite(float: f64) -> Result<Value<'a>, Refusal> {
         if float.is_finite() { Ok(Value::Float(float + 0.0)) } else { Err("the result is too large or undefined") }
+    }
+
+    /// The same value, unless it is text or a list, which borrow their bytes.
+    #[inline]
+    pub fn unborrowed(self) -> Option<Value<'static>> {
+        Some(match self {
+            Value::Null => Value::Null,
+            Value::Number(number) => Value::Number(number),
+            Value::Float(float) => Value::Float(float),
+            Value::Bool(truth) => Value::Bool(truth),
+            Value::Date(days) => Value::Date(days),
+            Value::Timestamp(micros) => Value::Timestamp(micros),
+            Value::Interval(months, micros) => Value::Interval(months, micros),
+            Value::Text(_) | Value::List(_) => return None,
+        })
     }
 
     #[inline]

@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use processor::{Reason, RecordRef};
-use smallvec::SmallVec;
 
 use super::key;
-use super::measure::{Function, Measure, Sample};
-use super::state::State;
+use super::measure::{Function, Measure};
+use super::pending::Pending;
 use super::sum::Sum;
 use super::table::Table;
 use super::window::Windows;
-use crate::components::expression::{Expression, Row, Type, Value};
+use crate::components::expression::{Expression, Row, Type, Value, convert, list};
 
 /// The event times that a batch may hold.
 #[derive(Clone)]
@@ -38,11 +37,9 @@ pub struct Gatherer {
     pane: Range<i64>,
     /// No window of the gathered records ends before this.
     pub due: i64,
-    /// The last record's place in the input, and how many before it had the same, as after an `Explode`.
-    place: ((u64, u64), u64),
-    key: Vec<u8>,
-    position: Vec<u8>,
-    scratch: Vec<u8>,
+    /// The last record's [`position`](super::measure::Sample::position).
+    position: [u64; 3],
+    pending: Pending,
 }
 
 impl Gatherer {
@@ -65,10 +62,8 @@ impl Gatherer {
             horizon: Horizon { closed: i64::MIN, latest: i64::MAX },
             pane: 0..0,
             due: i64::MAX,
-            place: Default::default(),
-            key: Vec::new(),
-            position: Vec::new(),
-            scratch: Vec::new(),
+            position: [0; 3],
+            pending: Pending::default(),
         }
     }
 
@@ -78,58 +73,92 @@ impl Gatherer {
     }
 
     pub fn begin_batch(&mut self, horizon: Horizon) {
-        (self.horizon, self.pane, self.place) = (horizon, 0..0, Default::default());
+        (self.horizon, self.pane, self.position) = (horizon, 0..0, [0; 3]);
     }
 
-    /// Adds a record to its group, and returns its event time. A reject changes no group.
+    /// Takes in a record, and returns its event time. A reject changes no group.
     #[inline(always)]
     pub fn add(&mut self, record: RecordRef, table: &mut Table) -> Result<i64, Reason> {
-        let row = Row::Record(record);
         let time = match self.windows {
             Windows::Global => i64::MIN,
-            _ => self.time_of(&row)?,
+            _ => self.time_of(record)?,
         };
+        if let Err(reason) = self.read_key(record).and_then(|()| self.read_inputs(record)) {
+            self.pending.discard();
+            return Err(reason);
+        }
         if self.needs_position {
-            self.note_position(record);
+            let ((source, line), [.., repeats]) = (record.position(), self.position);
+            self.position = [source, line, if self.position[..2] == [source, line] { repeats + 1 } else { 0 }];
         }
-        self.key.clear();
-        if let Windows::Fixed { .. } = self.windows {
-            self.key.extend_from_slice(&key::time(self.pane.start));
+        self.pending.keep(time, self.position);
+        if self.pending.is_full() {
+            self.flush(table);
         }
-        for by in &mut self.keys {
-            match by.evaluate(&row)? {
-                // Both are written as an empty field, so they make one group.
-                Value::Text([]) => key::write(&Value::Null, &mut self.key),
-                value => key::write(&value, &mut self.key),
-            }
-        }
-        if let Windows::Sessions { .. } = self.windows {
-            self.key.extend_from_slice(&key::time(self.pane.start));
-        }
-        let mut inputs = SmallVec::<[Value; 16]>::new();
-        for input in &mut self.inputs {
-            inputs.push(input.evaluate(&row)?);
-        }
-        let inputs = &inputs[..];
-        if self.terms.iter().any(|&input| matches!(inputs[input], Value::Number(term) if !Sum::admits(term))) {
-            return Err("sum: a term of more than 27 whole digits could overflow; cast the argument to double".into());
-        }
-        let mut sample = Sample { inputs, position: &self.position, scratch: &mut self.scratch };
-        let (states, mut grown) = (table.states(&self.key), 0);
-        for (measure, state) in self.measures.iter().zip(&mut *states) {
-            grown += measure.add(state, &mut sample);
-        }
-        if let Some(span) = states.get_mut(self.measures.len()) {
-            span.merge(&State::Span(time, time));
-        }
-        table.held += grown;
         Ok(time)
     }
 
+    /// Adds the records that have been taken in to their groups.
+    pub fn flush(&mut self, table: &mut Table) {
+        self.pending.flush(&self.measures, table);
+    }
+
     #[inline(always)]
-    fn time_of(&mut self, row: &Row) -> Result<i64, Reason> {
-        let Value::Timestamp(time) = self.time.evaluate(row)? else {
-            return Err(format!("{}: the time is empty, so the record is in no window", self.time.label()).into());
+    fn read_key(&mut self, record: RecordRef) -> Result<(), Reason> {
+        list::push_with(
+            &mut self.pending.keys,
+            #[inline(always)]
+            |out| {
+                if let Windows::Fixed { .. } = self.windows {
+                    out.extend_from_slice(&key::time(self.pane.start));
+                }
+                for by in &mut self.keys {
+                    match by.text_of(Type::Field, record) {
+                        Some(text @ [_, ..]) => key::write_text(text, out),
+                        _ => match evaluate(by, record)? {
+                            // Both are written as an empty field, so they make one group.
+                            Value::Text([]) => key::write(&Value::Null, out),
+                            value => key::write(&value, out),
+                        },
+                    }
+                }
+                if let Windows::Sessions { .. } = self.windows {
+                    out.extend_from_slice(&key::time(self.pane.start));
+                }
+                Ok(())
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn read_inputs(&mut self, record: RecordRef) -> Result<(), Reason> {
+        const TOO_LARGE: &str = "sum: a term of more than 27 whole digits could overflow; cast the argument to double";
+        for (at, input) in self.inputs.iter_mut().enumerate() {
+            match input.text_of(Type::Number, record).and_then(convert::digits) {
+                Some(whole) => self.pending.inputs.push(whole.into()),
+                None => match evaluate(input, record)? {
+                    Value::Number(term) if !Sum::admits(term) && self.terms.contains(&at) => {
+                        return Err(TOO_LARGE.into());
+                    }
+                    value => self.pending.push(value),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn time_of(&mut self, record: RecordRef) -> Result<i64, Reason> {
+        let time = match self.time.text_of(Type::Timestamp, record).and_then(convert::plain_seconds) {
+            Some(time) => time,
+            None => match evaluate(&mut self.time, record)? {
+                Value::Timestamp(time) => time,
+                _ => {
+                    return Err(
+                        format!("{}: the time is empty, so the record is in no window", self.time.label()).into()
+                    );
+                }
+            },
         };
         if time > self.horizon.latest {
             return Err("its time is more than a day ahead of the clock".into());
@@ -154,14 +183,10 @@ impl Gatherer {
         (self.pane, self.due) = (self.windows.pane(time), self.due.min(end));
         Ok(())
     }
+}
 
-    fn note_position(&mut self, record: RecordRef) {
-        let (place, repeats) = (record.position(), &mut self.place.1);
-        *repeats = if place == self.place.0 { *repeats + 1 } else { 0 };
-        self.place.0 = place;
-        self.position.clear();
-        for part in [place.0, place.1, *repeats] {
-            key::write_integer(part.into(), &mut self.position);
-        }
-    }
+/// Out of line, so that the loop over plain fields stays small.
+#[inline(never)]
+fn evaluate<'a>(expression: &'a mut Expression, record: RecordRef<'a>) -> Result<Value<'a>, Reason> {
+    expression.evaluate(&Row::Record(record))
 }

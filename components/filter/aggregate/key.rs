@@ -11,31 +11,35 @@ const PRESENT: u8 = 1;
 const NULL_LAST: u8 = 2;
 const SIGN: u64 = 1 << 63;
 
-/// Appends a value in ascending order, with NULL last.
+/// [`write`] for text.
 #[inline(always)]
-pub fn write(value: &Value, out: &mut Vec<u8>) {
-    match *value {
-        Value::Text(text) if text.iter().all(|&byte| byte != 0) => {
-            out.reserve(text.len() + 3);
-            out.push(PRESENT);
-            out.extend_from_slice(text);
-            out.extend_from_slice(&[0, 0]);
-        }
-        _ => write_any(value, out),
+pub fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    // Four to eight bytes with no zero among them are two loads and one store, with no loop or call.
+    if let (Some(&first), Some(&last), length @ ..=8) = (text.first_chunk(), text.last_chunk(), text.len())
+        && let [first, last] = [first, last].map(u32::from_le_bytes)
+        && [first, last].iter().all(|half| half.wrapping_sub(0x0101_0101) & !half & 0x8080_8080 == 0)
+    {
+        let word = u64::from(first) | u64::from(last) << (8 * (length - 4));
+        out.extend_from_slice(&(u128::from(PRESENT) | u128::from(word) << 8).to_le_bytes());
+        return out.truncate(out.len() - 16 + length + 3);
     }
+    out.push(PRESENT);
+    if text.iter().all(|&byte| byte != 0) {
+        out.extend_from_slice(text);
+    } else {
+        text.iter().for_each(|&byte| out.extend_from_slice(&[byte, 1][..1 + usize::from(byte == 0)]));
+    }
+    out.extend_from_slice(&[0, 0]);
 }
 
-fn write_any(value: &Value, out: &mut Vec<u8>) {
-    out.push(if value.is_null() { NULL_LAST } else { PRESENT });
+/// Appends a value in ascending order, with NULL last.
+pub fn write(value: &Value, out: &mut Vec<u8>) {
     match *value {
-        Value::Null => {}
-        Value::Text(text) => {
-            for &byte in text {
-                out.push(byte);
-                out.extend((byte == 0).then_some(1));
-            }
-            out.extend_from_slice(&[0, 0]);
-        }
+        Value::Text(text) => return write_text(text, out),
+        Value::Null => return out.push(NULL_LAST),
+        _ => out.push(PRESENT),
+    }
+    match *value {
         Value::Number(number) => {
             let (whole, fraction) = number.split();
             write_integer(whole, out);
@@ -45,7 +49,7 @@ fn write_any(value: &Value, out: &mut Vec<u8>) {
         Value::Bool(truth) => out.push(truth.into()),
         Value::Date(days) => write_integer(days.into(), out),
         Value::Timestamp(micros) => out.extend_from_slice(&time(micros)),
-        Value::Interval(..) | Value::List(_) => unreachable!("the compiler lets neither be ordered"),
+        _ => unreachable!("the compiler lets no interval or list be ordered"),
     }
 }
 
@@ -109,7 +113,9 @@ pub fn flip(bits: i64) -> i64 {
 pub fn write_integer(integer: i128, out: &mut Vec<u8>) {
     let length = 16 - (if integer < 0 { integer.leading_ones() } else { integer.leading_zeros() } / 8) as u8;
     out.push(if integer < 0 { 0x7F - length } else { 0x80 + length });
-    out.extend_from_slice(&integer.to_be_bytes()[usize::from(16 - length)..]);
+    // A copy of a fixed size, cut back, is cheaper than a call to copy the right one.
+    out.extend_from_slice(&integer.unbounded_shl(u32::from(16 - length) * 8).to_be_bytes());
+    out.truncate(out.len() - usize::from(16 - length));
 }
 
 fn read_integer(key: &mut &[u8]) -> i128 {
@@ -145,7 +151,7 @@ mod tests {
     fn bytes_sort_as_values_do_and_read_back() {
         let mut random = fastrand::Rng::with_seed(2);
         let texts: Vec<Vec<u8>> =
-            (0..99).map(|n| (0..n % 4).map(|_| [0, 1, 255][random.usize(..3)]).collect()).collect();
+            (0..99).map(|n| (0..n % 11).map(|_| [0, 1, 1, 1, 128, 255][random.usize(..6)]).collect()).collect();
         for kind in [Type::Text, Type::Number, Type::Float, Type::Date, Type::Timestamp] {
             for _ in 0..2000 {
                 let [left, right] = [(); 2].map(|()| {

@@ -32,6 +32,17 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// Most keys are short enough to compare as two words, which spares a call.
+#[inline(always)]
+fn same(one: &[u8], other: &[u8]) -> bool {
+    match one.len() {
+        length @ 8..=16 if length == other.len() => {
+            one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk()
+        }
+        _ => one == other,
+    }
+}
+
 impl KeySet {
     #[inline]
     pub fn len(&self) -> usize {
@@ -56,10 +67,12 @@ impl KeySet {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(key);
         let hash = hasher.finish() as u32;
-        match self.index.find(spread(hash), |&(own, number)| own == hash && self.get(number as usize) == key) {
-            Some(&(_, number)) => number as usize,
-            None => self.add(key, hash),
+        for &(own, number) in self.index.iter_hash(spread(hash)) {
+            if own == hash && same(self.get(number as usize), key) {
+                return number as usize;
+            }
         }
+        self.add(key, hash)
     }
 
     #[inline(never)]

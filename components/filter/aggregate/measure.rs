@@ -53,8 +53,8 @@ pub struct Order {
 /// One record, as the functions see it.
 pub struct Sample<'a> {
     pub inputs: &'a [Value<'a>],
-    /// Its place in the input, as ordered bytes.
-    pub position: &'a [u8],
+    /// Its source's number, its line, and how many records before it had the same, as after an `Explode`.
+    pub position: &'a [u64; 3],
     pub scratch: &'a mut Vec<u8>,
 }
 
@@ -65,7 +65,9 @@ impl Sample<'_> {
         for &(input, direction) in &order.keys {
             key::write_directed(&self.inputs[input], direction, self.scratch);
         }
-        self.scratch.extend_from_slice(if order.by_position { self.position } else { &[] });
+        if order.by_position {
+            self.position.iter().for_each(|&part| key::write_integer(part.into(), self.scratch));
+        }
         key::attach(self.scratch, |out| value.write(b'.', out));
         self.scratch
     }

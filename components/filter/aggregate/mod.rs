@@ -9,6 +9,7 @@ mod gather;
 mod key;
 mod key_set;
 mod measure;
+mod pending;
 mod plan;
 mod report;
 mod saved;
@@ -173,6 +174,7 @@ impl Filter for Aggregate {
     }
 
     fn end_batch(&mut self, _: &mut Emitter) -> Result<()> {
+        self.gatherer.flush(if self.windows.overlap() { &mut self.panes } else { &mut self.store.table });
         if self.panes.size() > self.store.budget / 4 {
             self.windows.spread(&mut self.panes, &mut self.store)?;
         }
@@ -202,7 +204,7 @@ impl MergeFilter for Aggregate {
         }
         // As in SQL, a total over no records is still a row.
         if self.windows == Windows::Global && self.report.keys.is_empty() {
-            self.store.table.states(&[]);
+            self.store.table.find(&[]);
         }
         let open = self.store.sibling(self.gatherer.width());
         let all = std::mem::replace(&mut self.store, open);

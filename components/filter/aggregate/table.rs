@@ -46,18 +46,24 @@ impl Table {
         self.held = 0;
     }
 
-    /// The states of a group, which is added if it is new.
+    /// The number of a group, which is added if it is new.
     #[inline(always)]
-    pub fn states(&mut self, key: &[u8]) -> &mut [State] {
-        let start = self.keys.insert(key) * self.width;
-        if start == self.states.len() {
-            self.states.resize_with(start + self.width, State::default);
+    pub fn find(&mut self, key: &[u8]) -> usize {
+        let number = self.keys.insert(key);
+        if number * self.width == self.states.len() {
+            self.states.resize_with(self.states.len() + self.width, State::default);
         }
-        &mut self.states[start..start + self.width]
+        number
+    }
+
+    #[inline(always)]
+    pub fn states(&mut self, number: usize) -> &mut [State] {
+        &mut self.states[number * self.width..][..self.width]
     }
 
     pub fn merge(&mut self, key: &[u8], states: &[State]) {
-        self.held += merge(self.states(key), states);
+        let number = self.find(key);
+        self.held += merge(self.states(number), states);
     }
 
     fn group(&self, number: usize) -> (&[u8], &[State]) {

@@ -9,7 +9,7 @@ use processor::{Field, Filter, Record, Result, Setup, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::query::{Query, follow};
+use self::query::{Query, follow, note_keys};
 use self::tree::Tree;
 use super::parts::Parts;
 use crate::components::expression::json::{Fault, Index, Kind, MAX_DEPTH};
@@ -46,6 +46,8 @@ pub struct ExpandJson {
     source: Field,
     /// Those of one field are neighbours.
     queries: Vec<(Field, Query)>,
+    /// All that the queries which are not paths read of the document, if that is known.
+    keys: Option<Vec<String>>,
     true_false: Vec<String>,
     index: Index,
     parts: Parts,
@@ -69,8 +71,15 @@ impl Filter for ExpandJson {
                 Err(fault) => setup.mistake_in(name, fault),
             }
         }
-        let true_false = config.true_false_values;
-        Ok(ExpandJson { source, queries, true_false, index: Index::default(), parts: Parts::default() })
+        let mut keys = Vec::new();
+        let known = queries.iter().all(|(_, query)| match query {
+            Query::Path(_) => true,
+            Query::General(expression) => note_keys(expression.as_ast(), &mut keys),
+        });
+        keys.sort();
+        keys.dedup();
+        let (keys, true_false) = (known.then_some(keys), config.true_false_values);
+        Ok(ExpandJson { source, queries, keys, true_false, index: Index::default(), parts: Parts::default() })
     }
 
     fn process(&mut self, record: &mut Record) -> Verdict {
@@ -78,7 +87,7 @@ impl Filter for ExpandJson {
             Err(Fault::TooDeep) => return Verdict::reject(format!("the JSON nests deeper than {MAX_DEPTH}")),
             root => root.ok(),
         };
-        let document = LazyCell::new(|| Tree::new(root));
+        let document = LazyCell::new(|| Tree::new(root, self.keys.as_deref()));
         let boolean = |truth: bool, out: &mut Vec<u8>| out.extend(self.true_false[usize::from(!truth)].as_bytes());
         let (parts, mut written) = (&mut self.parts, None);
         parts.clear();
@@ -148,6 +157,14 @@ mod tests {
         assert_eq!(search("n[?@ > `2`]"), "[2.50,1E+3]");
         assert_eq!(search("[sum(n), length(n), max(n), abs(`-1e21`), abs(`1e-7`)]"), "[1001.5,3,1E+3,1e+21,1e-7]");
         assert_eq!(search("sum(o)"), "old");
+    }
+
+    #[test]
+    fn a_part_of_the_tree_gives_what_the_whole_does() {
+        for expression in ["{x: n[*], y: !o.a}", "absent || o.*", "map(&[@, o], n)", "[keys(@), *.a]", "n[0] < n[1]"] {
+            assert_eq!(search(expression), search(&format!("@ | {expression}")), "{expression}");
+            assert_ne!(search(expression), "old");
+        }
     }
 
     #[test]

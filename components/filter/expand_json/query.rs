@@ -39,6 +39,29 @@ impl Query {
     }
 }
 
+/// Notes the keys of the document that an expression starts from. False if it may read any.
+pub fn note_keys(ast: &Ast, keys: &mut Vec<String>) -> bool {
+    match ast {
+        Ast::Field { name, .. } => keys.push(name.clone()),
+        // A function applies an `&expression` to its other arguments, never to the document.
+        Ast::Literal { .. } | Ast::Expref { .. } => {}
+        Ast::Subexpr { lhs: first, .. }
+        | Ast::Projection { lhs: first, .. }
+        | Ast::Flatten { node: first, .. }
+        | Ast::ObjectValues { node: first, .. }
+        | Ast::Not { node: first, .. } => return note_keys(first, keys),
+        Ast::Comparison { lhs, rhs, .. } | Ast::And { lhs, rhs, .. } | Ast::Or { lhs, rhs, .. } => {
+            return note_keys(lhs, keys) && note_keys(rhs, keys);
+        }
+        Ast::Function { args: parts, .. } | Ast::MultiList { elements: parts, .. } => {
+            return parts.iter().all(|part| note_keys(part, keys));
+        }
+        Ast::MultiHash { elements, .. } => return elements.iter().all(|pair| note_keys(&pair.value, keys)),
+        Ast::Identity { .. } | Ast::Index { .. } | Ast::Slice { .. } | Ast::Condition { .. } => return false,
+    }
+    true
+}
+
 /// The value at the end of a path.
 #[inline]
 pub fn follow<'a>(path: &[Step], root: Value<'a>) -> Option<Value<'a>> {

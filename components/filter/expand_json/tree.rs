@@ -16,11 +16,16 @@ pub struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    /// Builds the tree of a value, or of `null`.
-    pub fn new(value: Option<Value<'a>>) -> Tree<'a> {
+    /// Builds the tree of a value, or of `null`. Of an object it takes only `keys`, if they are given.
+    pub fn new(value: Option<Value<'a>>, keys: Option<&[String]>) -> Tree<'a> {
         let mut tree = Tree { root: Variable::Null.into(), numbers: HashMap::new() };
-        if let Some(value) = value {
-            tree.root = tree.node(value);
+        match (value, keys) {
+            (Some(object), Some(keys)) if object.kind() == Kind::Object => {
+                let member = |key: &String| Some((key.clone(), tree.node(object.member(key.as_bytes())?)));
+                tree.root = Variable::Object(keys.iter().filter_map(member).collect()).into();
+            }
+            (Some(value), _) => tree.root = tree.node(value),
+            (None, _) => {}
         }
         tree
     }
@@ -78,7 +83,7 @@ impl<'a> Tree<'a> {
 
 /// Appends a value as compact JSON. Sorting its keys takes a tree, but of this value alone.
 pub fn compact(value: Value, out: &mut Vec<u8>) {
-    let tree = Tree::new(Some(value));
+    let tree = Tree::new(Some(value), None);
     tree.write(&tree.root, out);
 }
 
