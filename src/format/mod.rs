@@ -22,7 +22,7 @@ pub use json::JsonEncoder;
 pub(crate) use json::Keys;
 pub use table::Table;
 pub use unpack::decompress;
-pub use values::{Values, distinct_titles};
+pub use values::{Values, append_value, distinct_titles};
 
 use crate::Reason;
 use crate::config::Size;

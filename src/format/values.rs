@@ -3,7 +3,7 @@
 use super::csv::{Cell, Dialect, cell, unquote};
 use super::json::{Member, Scanner};
 use crate::record::Syntax;
-use crate::{Column, Reason, RecordRef};
+use crate::{Column, Field, Reason, RecordRef};
 
 const STRAY_KEY: &str =
     "it has a key that the first record lacks; name the columns to write in Columns, or write JSON lines";
@@ -135,6 +135,23 @@ impl Values {
             }
         }
         Ok(())
+    }
+}
+
+/// Appends a field's value. For a short one this is quicker than copying [`RecordRef::get`], since it
+/// copies a fixed length and so has no branch on the value's own.
+#[inline]
+pub fn append_value(record: RecordRef, field: Field, out: &mut Vec<u8>) {
+    let (value, chunk) = (record.get(field), &record.batch.chunk);
+    // A value that a filter wrote lies outside the chunk.
+    let onwards = chunk.get(value.as_ptr().addr().wrapping_sub(chunk.as_ptr().addr())..);
+    match onwards.and_then(<[u8]>::first_chunk::<64>) {
+        Some(padded) if value.len() <= padded.len() => {
+            let end = out.len() + value.len();
+            out.extend_from_slice(padded);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(value),
     }
 }
 

@@ -82,8 +82,7 @@ fn arbitrary(random: &mut fastrand::Rng, pieces: &[&str]) -> String {
 #[test]
 fn the_text_around_placeholders_stays_as_it_is() {
     let mut random = fastrand::Rng::with_seed(8);
-    let pieces =
-        ["{x", "}", "}}", "\\", "{-", "-}", "{#", "#}", "{brace}", " ", "*", "[", "%", "é", "&", "'", "\"", "\n", "."];
+    let pieces = ["{@", "}", "}}", "\\", "{-", "-}", "{#", "#}", " ", "*", "[", "%", "é", "&", "'", "\"", "\n", "."];
     let around: Vec<_> =
         (0..100).map(|n| (n, arbitrary(&mut random, &pieces), arbitrary(&mut random, &pieces))).collect();
     let names = |middle: &'static str| {

@@ -26,6 +26,19 @@ pub enum Type {
     Timestamp,
 }
 
+impl Type {
+    /// The bytes of a value in a [strip](super::strips), or 0 if its length comes first.
+    #[inline]
+    pub fn width(self) -> usize {
+        match self {
+            Type::Text => 0,
+            Type::Bool => 1,
+            Type::Date => 4,
+            Type::Int | Type::Float | Type::Timestamp => 8,
+        }
+    }
+}
+
 /// One item of `Columns`.
 #[derive(Clone)]
 pub struct Selected {

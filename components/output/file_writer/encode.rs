@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use processor::format::{CsvEncoder, JsonEncoder, Values, distinct_titles};
-use processor::{Column, Reason, RecordRef, Result, Setup};
+use processor::format::{CsvEncoder, JsonEncoder, distinct_titles};
+use processor::{Column, Reason, RecordRef, Records, Result, Setup};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Selected, Type};
 use super::config::{Format, Settings};
-use super::rows;
+use super::strips::Splitter;
 
 /// What all the rows of a file must agree on.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Encoder {
     settings: Arc<Settings>,
     csv: CsvEncoder,
     json: JsonEncoder,
-    values: Values,
+    splitter: Splitter,
     /// `[csv] decimal`.
     mark: u8,
     /// What stands before each selected value in JSON, as in `,"price":`.
@@ -43,7 +43,7 @@ impl Encoder {
         Encoder {
             csv: CsvEncoder::with_separator(setup.csv(), settings.separator).under_header(settings.header),
             json: JsonEncoder::new(setup.csv()),
-            values: Values::default(),
+            splitter: Splitter::default(),
             mark: setup.csv().decimal,
             keys: settings.columns.iter().enumerate().map(key).collect(),
             respelled: Vec::new(),
@@ -73,19 +73,41 @@ impl Encoder {
         Ok(Some(Heading::Row(row)))
     }
 
-    /// Appends a row. On an error the buffer is left as it was.
-    #[inline]
-    pub fn encode(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
-        let start = out.len();
-        let written = match (self.settings.format, self.settings.columns.is_empty()) {
-            (Format::Csv | Format::Tsv, true) => return self.csv.encode(record, out),
-            (Format::Jsonl, true) => return self.json.encode(record, out),
-            (Format::Parquet, true) => rows::whole(record, &mut self.values, out),
-            (Format::Csv | Format::Tsv, false) => self.selected_csv(record, out),
-            (Format::Jsonl, false) => self.selected_json(record, out),
-            (Format::Parquet, false) => rows::selected(record, &self.settings.columns, self.mark, out),
-        };
-        written.inspect_err(|_| out.truncate(start))
+    /// Appends the records at `indexes`, or rejects them. `cut` is told each length of `out` at which
+    /// a part ends.
+    pub fn encode(&mut self, records: &mut Records, indexes: &[u32], out: &mut Vec<u8>, mut cut: impl FnMut(usize)) {
+        let Settings { format, largest_part, .. } = *self.settings;
+        let mut start = out.len();
+        if format == Format::Parquet {
+            let rows = largest_part / records.get(indexes[0] as usize).raw().len().max(32);
+            for indexes in indexes.chunks(rows.max(1)) {
+                match &self.settings.columns[..] {
+                    [] => self.splitter.whole(records, indexes, out),
+                    columns => self.splitter.selected(records, indexes, columns, self.mark, out),
+                }
+                cut(out.len());
+            }
+            return;
+        }
+        let (json, whole) = (format == Format::Jsonl, self.settings.columns.is_empty());
+        for &index in indexes {
+            let (record, before) = (records.get(index as usize), out.len());
+            let written = match (json, whole) {
+                (false, true) => self.csv.encode(record, out),
+                (true, true) => self.json.encode(record, out),
+                (false, false) => self.selected_csv(record, out),
+                (true, false) => self.selected_json(record, out),
+            };
+            if let Err(reason) = written {
+                out.truncate(before);
+                records.reject(record, reason);
+            }
+            if out.len() - start >= largest_part {
+                start = out.len();
+                cut(start);
+            }
+        }
+        cut(out.len());
     }
 
     fn selected_csv(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {

@@ -11,10 +11,10 @@ mod pack;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod path;
-mod rows;
 mod series;
 mod sort;
 mod spill;
+mod strips;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -99,16 +99,10 @@ impl Output for FileWriter {
         self.sorter.sort(records, &self.settings.path, &all);
         for (group, indexes) in self.sorter.groups() {
             let mut start = self.text.len();
-            for &index in indexes {
-                let record = records.get(index as usize);
-                if let Err(reason) = self.encoder.encode(record, &mut self.text) {
-                    records.reject(record, reason);
-                }
-                if self.text.len() - start >= self.settings.largest_part {
-                    self.parts.push((group, std::mem::replace(&mut start, self.text.len())..self.text.len()));
-                }
-            }
-            self.parts.extend((self.text.len() > start).then_some((group, start..self.text.len())));
+            self.encoder.encode(records, indexes, &mut self.text, |end| {
+                self.parts.extend((end > start).then_some((group, start..end)));
+                start = end;
+            });
         }
         records.in_order(|| {
             for (group, part) in self.parts.drain(..) {

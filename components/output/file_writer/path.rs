@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tinytemplate::TinyTemplate;
 
 const KEY: &str = "PathString";
+const PLACEHOLDER: &str = "write a placeholder with a dot and double braces, as in {{.country}}";
 const EMPTY: &str = "__HIVE_DEFAULT_PARTITION__";
 const TIMES: [(&str, &str); 6] =
     [("Year", "%Y"), ("Month", "%m"), ("Day", "%d"), ("Hour", "%H"), ("Minute", "%M"), ("Second", "%S")];
@@ -22,6 +23,15 @@ pub struct Identity {
     index: usize,
     /// The source's name, and what the path shows of it.
     pub source: Option<(String, String)>,
+}
+
+/// Whether it holds `{country}` or `{.country}`, which is far more often a slip than a file's name.
+fn has_single_braces(text: &str) -> bool {
+    let is_name = |inner: &str| !inner.is_empty() && inner.chars().all(|c| c.is_alphanumeric() || "_. ".contains(c));
+    text.replace("{{", "")
+        .split('{')
+        .skip(1)
+        .any(|after| after.split_once('}').is_some_and(|(inner, _)| is_name(inner)))
 }
 
 #[derive(Default)]
@@ -50,6 +60,11 @@ impl PathTemplate {
             setup.mistake(KEY, "it names a folder; add a file name, such as part-{{.Rotation}}.csv");
         } else if fixed.contains("://") {
             setup.mistake(KEY, "it must be a local path; to send files elsewhere, add an [upload]");
+        } else if text.starts_with("~/") {
+            setup.mistake(KEY, "only a shell expands ~; write ${HOME} instead");
+        }
+        if has_single_braces(text) {
+            setup.mistake(KEY, PLACEHOLDER);
         }
         let mut rest = text;
         while let Some((literal, after)) = rest.split_once("{{") {
@@ -57,7 +72,7 @@ impl PathTemplate {
             let placeholder =
                 after.split_once("}}").and_then(|(inner, after)| Some((inner.trim().strip_prefix('.')?, after)));
             let Some((name, after)) = placeholder else {
-                setup.mistake(KEY, "write a placeholder with a dot and double braces, as in {{.country}}");
+                setup.mistake(KEY, PLACEHOLDER);
                 return path;
             };
             path.push_placeholder(name, setup);
@@ -110,13 +125,11 @@ impl PathTemplate {
             );
         }
         let shared = setup.partition().is_some_and(|(_, count)| count > 1) && !setup.is_endless();
-        // A UUID would not do: a retried partition must replace its first attempt's files.
+        // A retried partition must replace all its first attempt's files, and it may rotate fewer times.
         if shared
-            && (!self.has("Partition") && !self.has("Source")
-                || self.has("UUID")
-                || TIMES.iter().any(|(name, _)| self.has(name)))
+            && (!self.has("Partition") && !self.has("Source") || self.has("UUID") || self.changes_between_rotations())
         {
-            setup.mistake(KEY, "under --partition each share, and its retry, needs names of its own; use {{.Partition}} or {{.Source}}, and neither a time nor {{.UUID}}");
+            setup.mistake(KEY, "under --partition each share, and its retry, needs names of its own; use {{.Partition}} or {{.Source}}, and no time, {{.Rotation}} or {{.UUID}}");
         }
     }
 

@@ -84,16 +84,20 @@ pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
 #[inline(always)]
 pub(super) fn next_special(text: &[u8], mut at: usize) -> usize {
     const EACH: u64 = u64::MAX / 255;
-    while let Some(word) = text[at..].first_chunk() {
+    let hits = |word: &[u8; 8]| {
         let word = u64::from_le_bytes(*word);
         // Flipping bit 1 puts the quote right after the control characters, so one subtraction finds both.
         let low = (word ^ (EACH * 2)).wrapping_sub(EACH * 0x21);
         let backslash = (word ^ (EACH * b'\\' as u64)).wrapping_sub(EACH);
-        let hits = (low | backslash) & !word & (EACH * 0x80);
+        (low | backslash) & !word & (EACH * 0x80)
+    };
+    // Two words at a time, so that the lengths of most values make no difference to the branches.
+    while let Some([first, second]) = text[at..].as_chunks().0.first_chunk() {
+        let hits = u128::from(hits(first)) | u128::from(hits(second)) << 64;
         if hits != 0 {
             return at + hits.trailing_zeros() as usize / 8;
         }
-        at += 8;
+        at += 16;
     }
     text[at..].iter().position(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).map_or(text.len(), |more| at + more)
 }
@@ -159,11 +163,21 @@ pub(super) fn key(text: &[u8], at: usize) -> Scanned<(usize, usize)> {
 
 /// Steps over a value that stands inside `depth` objects and arrays.
 #[inline(always)]
-pub(super) fn value(text: &[u8], at: usize, depth: u32) -> Scanned {
+fn value(text: &[u8], at: usize, depth: u32) -> Scanned {
+    if text[at] == b'"' { Ok(string(text, at)?.0) } else { bare_value(text, at, depth) }
+}
+
+/// The same for one that is not a string.
+#[inline(always)]
+pub(super) fn bare_value(text: &[u8], at: usize, depth: u32) -> Scanned {
+    if matches!(text[at], b'-' | b'0'..=b'9') { number(text, at) } else { word_or_nested(text, at, depth) }
+}
+
+/// Kept apart, so that the common values are told by a branch and not through a table.
+#[inline(never)]
+fn word_or_nested(text: &[u8], at: usize, depth: u32) -> Scanned {
     let word = |word: &[u8]| if text[at..].starts_with(word) { Ok(at + word.len()) } else { fault(at, Cause::NoValue) };
     match text[at] {
-        b'"' => Ok(string(text, at)?.0),
-        b'-' | b'0'..=b'9' => number(text, at),
         b'{' => nested(text, at, b'}', depth + 1),
         b'[' => nested(text, at, b']', depth + 1),
         b't' => word(b"true"),

@@ -123,10 +123,13 @@ impl Scanner {
                 }
             };
             let lead = &self.leads[last];
-            let start = skip_space(text, at + lead.text.len());
-            let (end, escaped) = match text[start] {
-                b'"' => grammar::string(text, start)?,
-                _ => (grammar::value(text, start, 1)?, false),
+            let mut start = at + lead.text.len();
+            if text[start] <= b' ' {
+                start = skip_space(text, start);
+            }
+            let (end, escaped) = match text[start] == b'"' {
+                true => grammar::string(text, start)?,
+                false => (grammar::bare_value(text, start, 1)?, false),
             };
             visit(Member { key: at + lead.key.start..at + lead.key.end, value: start..end, escaped }, &lead.target);
             at = end;

@@ -1,25 +1,20 @@
 //! One column of one row group: by dictionary if its values repeat, and otherwise plain.
 
-use std::hash::BuildHasher;
-
-use hashbrown::HashTable;
+use bytes::Bytes;
 use parquet::basic::Encoding;
-use parquet::data_type::ByteArray;
-use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use processor::Result;
 
 use super::super::columns::Type;
 use super::super::compress::Compressor;
-use super::super::rows::{take_sized, take_typed};
-use super::page::{self, Pages};
+use super::dictionary::Dictionary;
+use super::strip::Strip;
+use super::{bits, bounds};
 
 /// The size at which a page of plain values is compressed.
-const PAGE: usize = 256 << 10;
-/// Past either of these, a dictionary is given up.
-const MOST_ENTRIES: usize = 1 << 15;
-const MOST_BYTES: usize = 1 << 20;
-/// Longer bounds are left out of the footer, which every reader loads whole.
-const LONGEST_BOUND: usize = 256;
+const PAGE: usize = 192 << 10;
 
 /// What the footer says of a column in a row group.
 pub struct Chunk {
@@ -30,199 +25,92 @@ pub struct Chunk {
     pub statistics: Statistics,
 }
 
-/// Values are in Parquet's plain encoding throughout, but for truth values, which take a byte each.
-pub struct ColumnEncoder<'a> {
-    kind: Type,
-    dictionary: Option<Dictionary<'a>>,
-    /// The present page: its values unless they are in the dictionary, its rows, and those that are null.
-    plain: Vec<u8>,
-    rows: usize,
-    nulls: Vec<u32>,
-    pages: Pages,
-    all_nulls: u64,
-    /// The least and the greatest value.
-    bounds: Option<(&'a [u8], &'a [u8])>,
-    /// The values of one block.
-    block: Vec<&'a [u8]>,
-}
-
+/// Holds the buffers that encoding takes, so keep one for many columns.
 #[derive(Default)]
-struct Dictionary<'a> {
-    hasher: foldhash::fast::RandomState,
-    table: HashTable<u16>,
-    /// The distinct values, one after the other, and where each starts and ends.
-    content: Vec<u8>,
-    places: Vec<(u32, u32)>,
-    /// The same values, where they stand in the rows.
-    entries: Vec<&'a [u8]>,
-    indexes: Vec<u16>,
+pub struct ColumnEncoder {
+    dictionary: Dictionary,
+    page: Vec<u8>,
 }
 
-impl<'a> Dictionary<'a> {
-    #[inline]
-    fn add(&mut self, value: &'a [u8]) {
-        let Dictionary { hasher, table, content, places, entries, indexes } = self;
-        let hash = hasher.hash_one(value);
-        let same = |&index: &u16| {
-            let (start, end) = places[usize::from(index)];
-            content[start as usize..end as usize] == *value
-        };
-        let index = table.find(hash, same).copied().unwrap_or_else(|| {
-            let index = entries.len() as u16;
-            places.push((content.len() as u32, (content.len() + value.len()) as u32));
-            content.extend_from_slice(value);
-            entries.push(value);
-            *table.insert_unique(hash, index, |&index| hasher.hash_one(entries[usize::from(index)])).get()
-        });
-        indexes.push(index);
-    }
-
-    /// Whether it is too large, or so few values have come twice that it will be.
-    fn is_hopeless(&self) -> bool {
-        let (distinct, all) = (self.entries.len(), self.indexes.len());
-        distinct > MOST_ENTRIES || self.content.len() > MOST_BYTES || all >= 2048 && distinct > all - all / 16
-    }
-}
-
-impl<'a> ColumnEncoder<'a> {
-    pub fn new(kind: Type) -> ColumnEncoder<'a> {
-        let (plain, rows, nulls, pages, all_nulls, bounds, block) = Default::default();
-        let dictionary = (kind != Type::Bool).then(Dictionary::default);
-        ColumnEncoder { kind, dictionary, plain, rows, nulls, pages, all_nulls, bounds, block }
-    }
-
-    /// Takes the first value off each of `rows`.
-    pub fn take(&mut self, rows: &mut [&'a [u8]], compressor: &mut Compressor) -> Result<()> {
-        let mut block = std::mem::take(&mut self.block);
-        block.clear();
-        if self.kind == Type::Text {
-            block.extend(rows.iter_mut().map(take_sized));
-        } else {
-            let width = match self.kind {
-                Type::Bool => 1,
-                Type::Date => 4,
-                _ => 8,
-            };
-            for (row, number) in rows.iter_mut().zip(self.rows as u32..) {
-                match take_typed(row) {
-                    Some(value) => block.push(&value[..width]),
-                    None => self.nulls.push(number),
-                }
-            }
-        }
-        self.rows += rows.len();
-        if let Some(dictionary) = &mut self.dictionary {
-            block.iter().for_each(|value| dictionary.add(value));
-            if dictionary.is_hopeless() {
-                self.drop_dictionary();
-            }
-        } else {
-            self.widen_bounds(&block);
-            block.iter().for_each(|value| self.plain.extend_from_slice(value));
-        }
-        self.block = block;
-        if self.plain.len() >= PAGE { self.end_plain_page(compressor) } else { Ok(()) }
-    }
-
-    /// Appends the column's pages.
-    pub fn finish(mut self, compressor: &mut Compressor, out: &mut Vec<u8>) -> Result<Chunk> {
-        let mut dictionary_size = 0;
-        match self.dictionary.take_if(|dictionary| dictionary.entries.len() < dictionary.indexes.len() / 4 * 3) {
-            Some(Dictionary { content, entries, indexes, .. }) => {
-                self.widen_bounds(&entries);
-                self.pages.dictionary(&content, entries.len(), compressor)?;
-                dictionary_size = self.pages.stored.len();
-                let values = |out: &mut Vec<u8>| page::indexes(&indexes, entries.len(), out);
-                self.pages.data(self.rows, &self.nulls, Encoding::RLE_DICTIONARY, compressor, values)?;
-                self.all_nulls = self.nulls.len() as u64;
-            }
-            None => {
-                self.drop_dictionary();
-                self.end_plain_page(compressor)?;
-            }
-        }
-        out.extend_from_slice(&self.pages.stored);
-        let (stored, unpacked) = (self.pages.stored.len(), self.pages.unpacked);
-        Ok(Chunk { dictionary: dictionary_size, stored, unpacked, statistics: self.statistics() })
-    }
-
-    fn drop_dictionary(&mut self) {
-        if let Some(Dictionary { entries, indexes, .. }) = self.dictionary.take() {
-            self.widen_bounds(&entries);
-            indexes.iter().for_each(|&index| self.plain.extend_from_slice(entries[usize::from(index)]));
-        }
-    }
-
-    fn end_plain_page(&mut self, compressor: &mut Compressor) -> Result<()> {
-        if self.rows > 0 {
-            self.pages.data(self.rows, &self.nulls, Encoding::PLAIN, compressor, |out| match self.kind {
-                Type::Bool => page::pack(&self.plain, 1, out),
-                _ => out.extend_from_slice(&self.plain),
+impl ColumnEncoder {
+    /// Appends a column's pages.
+    pub fn encode(
+        &mut self,
+        strips: &[Strip],
+        kind: Type,
+        compressor: &mut Compressor,
+        out: &mut Vec<u8>,
+    ) -> Result<Chunk> {
+        let ColumnEncoder { dictionary, page } = self;
+        let mut pages = Pages { sink: TrackedWrite::new(out), unpacked: 0, compressor };
+        let (nulls, mut dictionary_size) = (strips.iter().map(|strip| strip.nulls().len()).sum(), 0);
+        let statistics = if kind != Type::Bool && dictionary.fill(strips, kind) {
+            let (num_values, encoding) = (dictionary.len() as u32, Encoding::PLAIN);
+            pages.add(&dictionary.content, |buf| Page::DictionaryPage {
+                buf,
+                num_values,
+                encoding,
+                is_sorted: false,
             })?;
-        }
-        self.all_nulls += self.nulls.len() as u64;
-        self.plain.clear();
-        self.nulls.clear();
-        self.rows = 0;
+            dictionary_size = pages.sink.bytes_written();
+            pages.add_data(strips, Encoding::RLE_DICTIONARY, page, |page| {
+                bits::indexes(&dictionary.indexes, dictionary.len(), page)
+            })?;
+            bounds::statistics(dictionary.entries(), kind, nulls)
+        } else {
+            let mut size = 0;
+            let fills_page = |strip: &Strip| {
+                size = if size >= PAGE { 0 } else { size } + strip.values.len();
+                size >= PAGE
+            };
+            for strips in strips.split_inclusive(fills_page) {
+                let values = strips.iter().map(|strip| strip.values);
+                pages.add_data(strips, Encoding::PLAIN, page, |page| match kind {
+                    Type::Bool => bits::pack(&values.collect::<Vec<_>>().concat(), 1, page),
+                    _ => values.for_each(|values| page.extend_from_slice(values)),
+                })?;
+            }
+            bounds::statistics(strips.iter().flat_map(|strip| strip.iter(kind)), kind, nulls)
+        };
+        let stored = pages.sink.bytes_written();
+        pages.sink.into_inner()?;
+        Ok(Chunk { dictionary: dictionary_size, stored, unpacked: pages.unpacked, statistics })
+    }
+}
+
+struct Pages<'a> {
+    sink: TrackedWrite<&'a mut Vec<u8>>,
+    /// Their size without compression.
+    unpacked: usize,
+    compressor: &'a mut Compressor,
+}
+
+impl Pages<'_> {
+    fn add(&mut self, content: &[u8], page: impl FnOnce(Bytes) -> Page) -> Result<()> {
+        let page = CompressedPage::new(page(Bytes::copy_from_slice(self.compressor.compress(content)?)), content.len());
+        self.unpacked += SerializedPageWriter::new(&mut self.sink).write_page(page)?.uncompressed_size;
         Ok(())
     }
 
-    fn widen_bounds(&mut self, values: &[&'a [u8]]) {
-        fn by<'a, K: PartialOrd + Copy>(
-            bounds: &mut Option<(&'a [u8], &'a [u8])>,
-            values: &[&'a [u8]],
-            key: impl Fn(&'a [u8]) -> K,
-        ) {
-            let Some(first) = values.first() else { return };
-            let (least, greatest) = bounds.get_or_insert((first, first));
-            let (mut low, mut high) = (key(least), key(greatest));
-            for &value in values {
-                let own = key(value);
-                if own < low {
-                    (low, *least) = (own, value);
-                } else if own > high {
-                    (high, *greatest) = (own, value);
-                }
-            }
-        }
-        match self.kind {
-            Type::Text => by(&mut self.bounds, values, |value| &value[4..]),
-            Type::Int | Type::Timestamp => by(&mut self.bounds, values, int),
-            Type::Float => by(&mut self.bounds, values, float),
-            Type::Date => by(&mut self.bounds, values, days),
-            Type::Bool => by(&mut self.bounds, values, truth),
-        }
+    /// Adds the page of some strips, whose values `fill` appends.
+    fn add_data(
+        &mut self,
+        strips: &[Strip],
+        encoding: Encoding,
+        buffer: &mut Vec<u8>,
+        fill: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<()> {
+        let rows = strips.iter().map(|strip| strip.rows).sum();
+        buffer.clear();
+        bits::levels(strips, rows, buffer);
+        fill(buffer);
+        self.add(buffer, |buf| Page::DataPage {
+            buf,
+            num_values: rows as u32,
+            encoding,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        })
     }
-
-    fn statistics(&self) -> Statistics {
-        let bounds = self.bounds.filter(|(least, greatest)| least.len().max(greatest.len()) <= LONGEST_BOUND);
-        let ((least, greatest), nulls) = (bounds.unzip(), Some(self.all_nulls));
-        let text = |value: &[u8]| ByteArray::from(value[4..].to_vec());
-        match self.kind {
-            Type::Text => Statistics::byte_array(least.map(text), greatest.map(text), None, nulls, false),
-            Type::Int | Type::Timestamp => Statistics::int64(least.map(int), greatest.map(int), None, nulls, false),
-            Type::Date => Statistics::int32(least.map(days), greatest.map(days), None, nulls, false),
-            Type::Bool => Statistics::boolean(least.map(truth), greatest.map(truth), None, nulls, false),
-            Type::Float => {
-                let statistics = ValueStatistics::new(least.map(float), greatest.map(float), None, nulls, false);
-                Statistics::Double(statistics.with_nan_count(Some(0)))
-            }
-        }
-    }
-}
-
-fn int(value: &[u8]) -> i64 {
-    i64::from_le_bytes(value.try_into().expect("it has eight bytes"))
-}
-
-fn float(value: &[u8]) -> f64 {
-    f64::from_bits(int(value) as u64)
-}
-
-fn days(value: &[u8]) -> i32 {
-    i32::from_le_bytes(value.try_into().expect("it has four bytes"))
-}
-
-fn truth(value: &[u8]) -> bool {
-    value[0] != 0
 }

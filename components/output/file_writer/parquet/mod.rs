@@ -3,8 +3,11 @@
 //! The `parquet` crate writes the page headers and the footer. The values are encoded here, since its
 //! column writers take each text as a counted reference, which costs more than all the rest.
 
+mod bits;
+mod bounds;
 mod column;
-mod page;
+mod dictionary;
+mod strip;
 
 use std::sync::Arc;
 
@@ -16,13 +19,10 @@ use parquet::schema::types::{SchemaDescriptor, Type as Node};
 use processor::Result;
 
 use self::column::{Chunk, ColumnEncoder};
+use self::strip::Part;
 use super::columns::Type;
 use super::compress::{Codec, Compressor};
 use super::pack::MAGIC;
-use super::rows;
-
-/// How many rows are taken apart at a time. They stay in the cache while each column has its turn.
-const BLOCK: usize = 256;
 
 /// What the footer says of a row group.
 pub struct RowGroup {
@@ -30,25 +30,19 @@ pub struct RowGroup {
     chunks: Vec<Chunk>,
 }
 
-/// Appends the row group that holds these [`rows`].
+/// Appends the row group that holds these [strips](super::strips).
 pub fn encode(
-    mut rows: &[u8],
+    strips: &[u8],
     schema: &[(String, Type)],
     compressor: &mut Compressor,
     out: &mut Vec<u8>,
 ) -> Result<RowGroup> {
-    let mut columns: Vec<_> = schema.iter().map(|&(_, kind)| ColumnEncoder::new(kind)).collect();
-    let (mut block, mut count) = (Vec::with_capacity(BLOCK), 0);
-    while !rows.is_empty() {
-        block.clear();
-        while !rows.is_empty() && block.len() < BLOCK {
-            block.push(&rows::take_sized(&mut rows)[4..]);
-        }
-        count += block.len();
-        columns.iter_mut().try_for_each(|column| column.take(&mut block, compressor))?;
-    }
-    let chunks = columns.into_iter().map(|column| column.finish(compressor, out)).collect::<Result<_>>()?;
-    Ok(RowGroup { rows: count, chunks })
+    let (mut parts, mut encoder) = (Part::all(strips, schema.len()), ColumnEncoder::default());
+    let column = |&(_, kind): &(String, Type)| {
+        encoder.encode(&parts.iter_mut().map(Part::next_column).collect::<Vec<_>>(), kind, compressor, out)
+    };
+    let chunks = schema.iter().map(column).collect::<Result<_>>()?;
+    Ok(RowGroup { rows: parts.iter().map(|part| part.rows).sum(), chunks })
 }
 
 /// What ends a file that holds [`MAGIC`] and then these row groups.
