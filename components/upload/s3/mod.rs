@@ -81,7 +81,7 @@ mod defaults {
     }
 
     pub fn concurrency() -> NonZeroUsize {
-        NonZeroUsize::new(Schedule::default().concurrency).unwrap_or(NonZeroUsize::MIN)
+        const { NonZeroUsize::new(16).unwrap() }
     }
 
     pub fn interval() -> Period {
