@@ -5,8 +5,10 @@ mod components;
 #[expect(dead_code, reason = "it is here for its tests, which would otherwise need a binary of their own")]
 mod custom_filter;
 mod library;
+mod mistakes;
 mod page;
 mod pages;
+mod saved;
 mod tutorials;
 
 use std::fs;
