@@ -13,6 +13,12 @@ pub fn file(bucket: &Bucket, key: &str) -> Result<Option<Entry>> {
     if key.is_empty() || key.ends_with('/') {
         return Ok(None);
     }
+    // A key is hardly ever spelt like a glob, and asking so keeps an unchanged bucket to listing requests.
+    if Glob::parse(key).is_some()
+        && let Ok(first) = bucket.list(key, false).next().transpose()
+    {
+        return Ok(first.filter(|object| object.key == key).map(entry));
+    }
     match bucket.object(key) {
         Ok(object) => Ok(Some(entry(object))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
