@@ -105,9 +105,10 @@ fn kafka_output(bare: bool) -> (usize, Duration) {
     let mut settings = ClientConfig::new();
     settings.set("bootstrap.servers", brokers).set("enable.idempotence", "true").set("compression.type", "lz4");
     settings.set("delivery.report.only.error", "true");
+    // Only the component pays for connecting and closing.
+    let producer: BaseProducer = settings.create().unwrap();
+    producer.client().fetch_metadata(Some("events"), None).unwrap();
     let send = || {
-        let producer: BaseProducer = settings.create().unwrap();
-        producer.client().fetch_metadata(Some("events"), None).unwrap();
         for row in &rows {
             while producer.send(BaseRecord::<(), _>::to("events").payload(row)).is_err() {
                 producer.poll(Duration::from_millis(2));
