@@ -3,6 +3,7 @@
 import collections
 import gzip
 import json
+import logging
 import os
 import random
 import socket
@@ -49,10 +50,11 @@ class OnSpark(unittest.TestCase):
             SPARK_LOCAL_HOSTNAME="127.0.0.1",
             PYSPARK_PYTHON=sys.executable,
         )
+        logging.getLogger("werkzeug").setLevel(logging.WARNING)
         server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
         server.start()
         self.addCleanup(server.stop)
-        self.bucket = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket=self._testMethodName[5:25].replace("_", ""))
+        self.bucket = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket=f"bucket-{port}")
         self.variables = ["--set", f"BUCKET={self.bucket.name}"]
 
     def call(self, *command):
