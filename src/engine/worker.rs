@@ -300,16 +300,16 @@ impl Worker {
             let mut batch = std::mem::take(&mut self.reject_batch);
             batch.clear();
             (batch.source, batch.first_line) = (source.clone(), self.rejected.list[0].line);
-            for reject in &self.rejected.list {
-                let row = batch.push_blank((reject.line - batch.first_line) as u32);
-                for (field, value) in pipeline.reject_fields.iter().copied().zip(self.rejected.values(
-                    reject,
-                    source,
-                    stage(reject.stage),
-                    &mut digits,
-                )) {
-                    let span = batch.store(value);
-                    batch.edit(row, field, span);
+            for alike in
+                self.rejected.list.chunk_by(|one, other| (one.stage, &one.reason) == (other.stage, &other.reason))
+            {
+                let values = self.rejected.values(&alike[0], source, stage(alike[0].stage), &mut digits);
+                let [name, _, stage, reason, _] = values.map(|value| batch.store(value));
+                for reject in alike {
+                    let row = batch.push_blank((reject.line - batch.first_line) as u32);
+                    let line = batch.store(digits.format(reject.line).as_bytes());
+                    let spans = [name, line, stage, reason, batch.store(&self.rejected.text[reject.record.clone()])];
+                    pipeline.reject_fields.iter().zip(spans).for_each(|(&field, span)| batch.edit(row, field, span));
                 }
             }
             self.rejected.clear();

@@ -3,6 +3,7 @@
 mod binder;
 mod chunker;
 mod csv;
+mod gzip;
 mod json;
 mod lines;
 #[cfg(feature = "parquet")]

@@ -33,7 +33,7 @@ fn unpack(mut reader: Reader) -> io::Result<(Reader, bool)> {
     let whole = Rejoined(Cursor::new(start.clone()), reader);
     let buffered = |whole| BufReader::with_capacity(128 << 10, whole);
     Ok(match &start[..] {
-        GZIP => (Box::new(flate2::bufread::MultiGzDecoder::new(buffered(whole))), true),
+        GZIP => (Box::new(super::gzip::Members::new(buffered(whole))), true),
         ZSTD | ZSTD_SKIP => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;
             decoder.window_log_max(31)?;

@@ -63,6 +63,17 @@ pub(crate) struct Shape {
 
 /// The field name for a header cell: `Top Ten` is `top_ten`.
 pub(crate) fn normalize(cell: &str) -> String {
-    let words: Vec<&str> = cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    words.join("_").to_lowercase()
+    let mut name = String::with_capacity(cell.len());
+    normalize_into(cell, &mut name);
+    name
+}
+
+/// [`normalize`], in a buffer that is used again.
+pub(crate) fn normalize_into(cell: &str, name: &mut String) {
+    name.clear();
+    for word in cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        name.extend((!name.is_empty()).then_some('_'));
+        name.push_str(word);
+    }
+    if name.is_ascii() { name.make_ascii_lowercase() } else { *name = name.to_lowercase() }
 }

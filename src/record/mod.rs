@@ -7,7 +7,7 @@ mod source;
 
 pub(crate) use batch::{Batch, Row, Span};
 pub use fields::Field;
-pub(crate) use fields::{FieldTable, Shape, normalize};
+pub(crate) use fields::{FieldTable, Shape, normalize, normalize_into};
 pub use layout::Column;
 pub(crate) use layout::{Layout, Syntax, View};
 pub use source::Source;

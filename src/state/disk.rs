@@ -38,6 +38,11 @@ pub(crate) fn sync_files<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Resul
         let sync = |path: &Path| -> io::Result<()> { Ok(rustix::fs::syncfs(File::open(path)?)?) };
         return devices.into_values().try_for_each(|path| sync(path).with_context(|| failed(path)));
     }
+    // With all their writes under way, the first sync's commit of the file system's log serves the rest.
+    #[cfg(target_os = "linux")]
+    for file in paths.iter().filter(|_| paths.len() > 1).flat_map(File::open) {
+        let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed);
+    }
     paths
         .into_iter()
         .try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).with_context(|| failed(path)))

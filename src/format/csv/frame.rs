@@ -176,13 +176,23 @@ fn cut_fields(batch: &mut Batch, layout: &Layout, quotes: bool) {
             let ((start, end), cell) = (row.cell(marks, column), &mut cells[field.index()]);
             *cell = Span::of(start, end);
             if quotes && chunk[start as usize] == b'"' {
-                let inner = &chunk[start as usize + 1..end as usize - 1];
-                *cell = match memchr(b'"', inner) {
-                    None => Span::of(start + 1, end - 1),
-                    Some(_) => Span::stored(arena, |arena| unquote(inner, arena)),
+                *cell = match start as usize + 1 + next_quote(&chunk[start as usize + 1..]) == end as usize - 1 {
+                    true => Span::of(start + 1, end - 1),
+                    false => Span::stored(arena, |arena| unquote(&chunk[start as usize + 1..end as usize - 1], arena)),
                 };
             }
         }
+    }
+}
+
+/// Most cells are short, and arithmetic on their first 16 bytes costs less than a call to `memchr`.
+#[inline]
+fn next_quote(text: &[u8]) -> usize {
+    const ONES: u128 = u128::MAX / 255;
+    let others = text.first_chunk().map_or(u128::MAX, |&start| u128::from_le_bytes(start) ^ (ONES * b'"' as u128));
+    match others.wrapping_sub(ONES) & !others & (ONES << 7) {
+        0 => memchr(b'"', text).unwrap_or(text.len()),
+        quotes => quotes.trailing_zeros() as usize / 8,
     }
 }
 

@@ -1,11 +1,13 @@
 //! Finds the separator, the title rows and the header at the start of a CSV source.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, bail, ensure};
 
 use super::{Cell, CsvOptions, Dialect, cell, unquote};
 use crate::Result;
 use crate::format::Header;
-use crate::record::{Syntax, normalize};
+use crate::record::{Syntax, normalize, normalize_into};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MOST_TITLES: usize = 20;
@@ -21,8 +23,33 @@ pub(in crate::format) enum Expected<'a> {
     Needed(Vec<&'a str>),
 }
 
-struct Row {
-    cells: Vec<Vec<u8>>,
+/// The normalised names that are looked for.
+struct Names {
+    /// Each with its number, and how often it is among them.
+    distinct: foldhash::HashMap<String, (usize, usize)>,
+    count: usize,
+    /// The first letters of those that start in ASCII, as bits. Most cells are told from all by theirs.
+    initials: u128,
+}
+
+impl Names {
+    fn new(names: &[impl AsRef<str>]) -> Names {
+        let (mut distinct, mut initials) = (foldhash::HashMap::default(), 0);
+        for (number, name) in names.iter().map(|name| normalize(name.as_ref())).enumerate() {
+            initials |= name.bytes().next().and_then(|first| 1u128.checked_shl(first.into())).unwrap_or(0);
+            distinct.entry(name).or_insert((number, 0)).1 += 1;
+        }
+        Names { distinct, count: names.len(), initials }
+    }
+
+    fn may_hold(&self, cell: &[u8]) -> bool {
+        cell.first()
+            .is_none_or(|first| !first.is_ascii_alphanumeric() || self.initials >> first.to_ascii_lowercase() & 1 != 0)
+    }
+}
+
+struct Row<'a> {
+    cells: Vec<Cow<'a, [u8]>>,
     /// The cells up to the last that holds anything, since spreadsheets pad every row.
     filled: usize,
     after_gap: bool,
@@ -30,15 +57,21 @@ struct Row {
     end: usize,
 }
 
-impl Row {
+impl Row<'_> {
     fn names(&self) -> Vec<String> {
         self.cells[..self.filled].iter().map(|cell| normalize(&String::from_utf8_lossy(cell))).collect()
     }
 
-    /// How many of the names, which are normalised, it holds.
-    fn matches(&self, names: &[String]) -> usize {
-        let own: foldhash::HashSet<String> = self.names().into_iter().collect();
-        names.iter().filter(|name| own.contains(*name)).count()
+    /// How many of the names it holds.
+    fn matches(&self, names: &Names) -> usize {
+        let (mut name, mut found) = (String::new(), Vec::new());
+        for cell in self.cells[..self.filled].iter().filter(|cell| names.may_hold(cell)) {
+            normalize_into(&String::from_utf8_lossy(cell), &mut name);
+            found.extend(names.distinct.get(&name).copied());
+        }
+        found.sort_unstable();
+        found.dedup();
+        found.iter().map(|(_, times)| times).sum()
     }
 
     /// Whether a space follows every separator, as in `a, b, c`.
@@ -56,13 +89,13 @@ impl Row {
 }
 
 /// The first rows that hold anything, as one separator splits them.
-struct Reading {
+struct Reading<'a> {
     dialect: Dialect,
-    rows: Vec<Row>,
+    rows: Vec<Row<'a>>,
 }
 
-impl Reading {
-    fn new(head: &[u8], mut at: usize, dialect: Dialect) -> Reading {
+impl Reading<'_> {
+    fn new(head: &[u8], mut at: usize, dialect: Dialect) -> Reading<'_> {
         let (mut rows, mut cells, mut after_gap) = (Vec::new(), Vec::new(), false);
         while at < head.len() && rows.len() < ROWS {
             let (end, quoted) = match cell(head, at, dialect) {
@@ -71,16 +104,15 @@ impl Reading {
             };
             let raw = &head[at..end];
             let raw = if head[end] == b'\n' { raw.strip_suffix(b"\r").unwrap_or(raw) } else { raw };
-            let mut value = Vec::new();
+            let mut value = Cow::Borrowed(if quoted { &raw[..0] } else { raw });
             if quoted {
-                unquote(&raw[1..raw.len() - 1], &mut value)
-            } else {
-                value.extend_from_slice(raw)
+                unquote(&raw[1..raw.len() - 1], value.to_mut());
             }
             cells.push(value);
             at = end + 1;
             if head[end] == b'\n' {
-                let cells = std::mem::take(&mut cells);
+                let next = Vec::with_capacity(cells.len());
+                let cells = std::mem::replace(&mut cells, next);
                 let last = cells.iter().rposition(|cell| !cell.trim_ascii().is_empty());
                 rows.extend(last.map(|last| Row { cells, filled: last + 1, after_gap, end: at }));
                 after_gap = last.is_none();
@@ -94,15 +126,15 @@ impl Reading {
     }
 
     /// The row that holds most of the names, and how many, if that is more than half.
-    fn named_header(&self, names: &[String]) -> Option<(usize, usize)> {
+    fn named_header(&self, names: &Names) -> Option<(usize, usize)> {
         let mut best = None;
         for (index, row) in self.rows.iter().enumerate() {
-            let (matches, possible) = (row.matches(names), row.filled.min(names.len()));
+            let (matches, possible) = (row.matches(names), row.filled.min(names.count));
             // Past the titles, only a full match is a misplaced header and not a coincidence.
             let convincing = if self.has_titles_before(index) {
                 matches * 2 > possible
             } else {
-                matches == names.len() && matches > 1
+                matches == names.count && matches > 1
             };
             if convincing
                 && best
@@ -164,8 +196,8 @@ impl Reading {
              or set [csv] field_separator = {:?} to keep them, and trim() the fields that you compare",
             char::from(self.dialect.separator).to_string()
         );
-        let title = |cell: &Vec<u8>| match exact {
-            true => String::from_utf8(cell.clone())
+        let title = |cell: &Cow<[u8]>| match exact {
+            true => String::from_utf8(cell.to_vec())
                 .context("the header is not UTF-8; set [csv] encoding, as in \"windows-1252\""),
             false => Ok(String::from_utf8_lossy(cell).into()),
         };
@@ -196,10 +228,10 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
         skipped: 0,
     };
 
-    let (names, declared): (Vec<String>, _) = match &expected {
-        Expected::Declared(names, _) => (names.iter().map(|name| normalize(name)).collect(), true),
-        Expected::Titles(names) => (names.iter().map(|name| normalize(name)).collect(), false),
-        Expected::Needed(names) => (names.iter().map(|name| normalize(name)).collect(), false),
+    let (names, declared) = match &expected {
+        Expected::Declared(names, _) => (Names::new(names), true),
+        Expected::Titles(names) => (Names::new(names), false),
+        Expected::Needed(names) => (Names::new(names), false),
     };
     if options.header != Some(false) && !matches!(expected, Expected::Needed(_)) {
         let found = readings.iter().rev().filter_map(|reading| Some((reading, reading.named_header(&names)?)));
