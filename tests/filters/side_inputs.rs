@@ -35,3 +35,14 @@ fn a_missing_table_fails_the_run_but_not_the_check() {
     assert!(folder.published("out").is_empty());
     folder.call(&["check", "topology.toml"]).status(0);
 }
+
+#[test]
+fn a_table_need_not_share_the_separator_of_the_sources() {
+    let folder = Folder::new();
+    folder.put("in.csv", "a\x1ec\nkey\x1e1\n");
+    for table in ["a\x1eb\nkey\x1ex,y\n", "a,b\nkey,\"x,y\"\n", "\u{feff}A;B\r\nkey;x,y"] {
+        let lookup = batch("Lookup", "File = 'table.csv'\nOn = ['a']\nAdd = ['b']");
+        folder.put("table.csv", table).run(&format!("csv.field_separator = \"\\u001e\"\n{lookup}")).status(0);
+        assert_eq!(folder.lines("out"), ["key\x1e1\x1ex,y"]);
+    }
+}
