@@ -18,7 +18,7 @@ macro_rules! tutorials {
     )*};
 }
 
-tutorials!(basic, access_logs, word_count, best_bid, privacy_scrub, custom_filter, stateful_filter);
+tutorials!(basic, access_logs, word_count, best_bid, privacy_scrub, two_stage, custom_filter, stateful_filter);
 
 /// The last section of the stateful tutorial, but with the restart after the fifth click: no later
 /// click is the third user's, so only a timer from the first run can end that cart.
