@@ -44,6 +44,12 @@ fn it_serves_counts_and_probes_but_no_contents() {
         wanted.iter().all(|wanted| page.lines().any(|line| line == *wanted))
     });
     assert!(!get(address, "/metrics").contains("private"));
+    let page = get(address, "/");
+    assert!(
+        ["text/html", ">NotNull<", ">4 records read<", ">2 written<"].iter().all(|part| page.contains(part)),
+        "{page}"
+    );
+    assert!(!page.contains("private"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 use exposition::Timers;
 use parking_lot::Mutex;
@@ -21,7 +21,8 @@ use crate::components::listener::{Address, Server};
 /// Serves the run's figures to Prometheus, and answers health probes.
 ///
 /// `/metrics` has the figures, at most a second old. `/healthz` answers 200 while the process lives, and
-/// `/readyz` from the first second of the run until it begins to stop. Nothing served holds record contents.
+/// `/readyz` from the first second of the run until it begins to stop. `/` is a live page of the stages and
+/// their counts. Nothing served holds record contents.
 ///
 /// ```toml
 /// Listener = "127.0.0.1:9464"
@@ -70,6 +71,7 @@ impl Metrics for Prometheus {
                 (false, true) => (StatusCode::OK, "ready\n"),
             };
         let routes = Router::new()
+            .route("/", get(page))
             .route("/metrics", get(metrics))
             .route("/healthz", get("alive\n"))
             .route("/readyz", get(ready))
@@ -85,6 +87,10 @@ impl Metrics for Prometheus {
         latest.reported = true;
         Ok(())
     }
+}
+
+async fn page(State(latest): State<Arc<Mutex<Latest>>>) -> Html<String> {
+    Html(processor::report::live_page(&latest.lock().stats))
 }
 
 async fn metrics(State(latest): State<Arc<Mutex<Latest>>>) -> impl IntoResponse {
