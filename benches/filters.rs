@@ -11,7 +11,7 @@ use anyhow::ensure;
 use processor::{Loader, Result, RunOptions, Status};
 
 const RECORDS: u32 = 200_000;
-const RUNS: usize = 5;
+const RUNS: usize = 7;
 const KEY: &str = "ZXhhbXBsZS1rZXktZG8tbm90LXVzZS10aGlzLW9uZSE=";
 
 /// A filter's name, perhaps a remark, and its config.

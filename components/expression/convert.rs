@@ -210,7 +210,8 @@ pub(super) fn calendar(micros: i64) -> DateTime {
 
 /// Undoes [`calendar`].
 pub(super) fn micros(time: DateTime) -> i64 {
-    time.duration_since(EPOCH).as_nanos().div_euclid(1000) as i64
+    let elapsed = time.duration_since(EPOCH);
+    elapsed.as_secs() * SECOND + i64::from(elapsed.subsec_nanos().div_euclid(1000))
 }
 
 /// Appends an ISO date.

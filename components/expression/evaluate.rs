@@ -6,7 +6,8 @@ use std::sync::Arc;
 use processor::{Field, Reason, RecordRef};
 use smallvec::SmallVec;
 
-use super::convert::Refusal;
+use super::convert::{Refusal, digits};
+use super::decimal::Decimal;
 use super::function::Kernel;
 use super::value::Target;
 use super::{Type, Value};
@@ -157,8 +158,20 @@ impl Operation {
         buffer.clear();
         match (operator, &mut args[..]) {
             (Operator::Compare(answers), [left, right]) => {
-                let ordering = left.evaluate(row)?.compare(&right.evaluate(row)?);
+                let ordering = match compare_plainly(left, right, row) {
+                    None => left.evaluate(row)?.compare(&right.evaluate(row)?),
+                    known => known,
+                };
                 Ok(ordering.map_or(Value::Null, |ordering| Value::Bool(answers[(ordering as i8 + 1) as usize])))
+            }
+            (Operator::Call { kernel, strict: true }, [left, right]) => {
+                let left = left.evaluate(row)?;
+                let values = [left, if left.is_null() { left } else { right.evaluate(row)? }];
+                if values[1].is_null() {
+                    Ok(Value::Null)
+                } else {
+                    kernel.call(&values, buffer).map_err(|why| reason(label, why))
+                }
             }
             (Operator::Call { kernel, strict }, args) => {
                 let mut values = SmallVec::<[Value; 12]>::new();
@@ -201,6 +214,21 @@ impl Operation {
             }
             _ => unreachable!("the compiler counted the arguments"),
         }
+    }
+}
+
+/// Most comparisons are of a field with a constant, which needs no [`Value`] of the field.
+#[inline(always)]
+fn compare_plainly(left: &Expression, right: &Expression, row: &Row) -> Option<Ordering> {
+    let Row::Record(record) = *row else { return None };
+    match &right.node {
+        Node::Text(constant) => {
+            left.text_of(Type::Text, record).filter(|text| !text.is_empty()).map(|text| text.cmp(constant))
+        }
+        Node::Constant(Value::Number(constant)) => {
+            Some(Decimal::from(digits(left.text_of(Type::Number, record)?)?).compare(*constant))
+        }
+        _ => None,
     }
 }
 

@@ -125,19 +125,31 @@ impl<'a> Value<'a> {
     }
 
     /// The value of an object's key; the last, if it has several.
-    #[inline]
+    #[inline(always)]
     pub fn member(self, name: &[u8]) -> Option<Value<'a>> {
-        let is_named = |key: &Value| match key.kind() {
-            Kind::String { escaped: true } => {
-                let mut decoded = Vec::new();
-                key.decode(&mut decoded);
-                decoded == name
+        let own = &self.entries[self.index];
+        let (mut at, mut found) = (self.index + 1, None);
+        while own.kind == Kind::Object && at < own.next as usize {
+            let key = &self.entries[at];
+            let spelt = &self.text[key.start as usize..key.end as usize];
+            let is_named = match key.kind {
+                Kind::String { escaped: true } => means(spelt, name),
+                _ => spelt == name,
+            };
+            if is_named {
+                found = Some(at + 1);
             }
-            _ => key.raw() == name,
-        };
-        let members = (self.kind() == Kind::Object).then(|| self.members())?;
-        members.filter(|(key, _)| is_named(key)).last().map(|(_, value)| value)
+            at = self.entries[at + 1].next as usize;
+        }
+        found.map(|index| Value { index, ..self })
     }
+}
+
+#[cold]
+fn means(escaped: &[u8], name: &[u8]) -> bool {
+    let mut decoded = Vec::new();
+    unescape(escaped, &mut decoded);
+    decoded == name
 }
 
 /// Appends the meaning of what is between a string's quotes. An unknown escape stays as it is, and

@@ -182,7 +182,7 @@ impl<'a> Value<'a> {
     }
 
     /// Orders two values of one type. `None` if either is NULL.
-    #[inline]
+    #[inline(always)]
     pub fn compare(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
             (Value::Text(left), Value::Text(right)) => Some(left.cmp(right)),

@@ -97,7 +97,7 @@ impl KeySet {
     }
 
     /// The numbers, in the order of their keys.
-    pub fn sorted(&self) -> impl Iterator<Item = usize> + use<> {
+    pub fn sorted(&self) -> Vec<u32> {
         // Most comparisons end within the first bytes, which spares them a cache miss.
         let prefixed = (0..self.len()).map(|number| {
             let (key, mut prefix) = (self.get(number), [0; 16]);
@@ -110,6 +110,6 @@ impl KeySet {
             let whole = || self.get(left.2 as usize).cmp(self.get(right.2 as usize));
             (left.0, left.1).cmp(&(right.0, right.1)).then_with(whole)
         });
-        order.into_iter().map(|(.., number)| number as usize)
+        order.into_iter().map(|(.., number)| number).collect()
     }
 }

@@ -152,7 +152,7 @@ impl Measure {
             (_, State::Least(best) | State::Greatest(best)) => Value::Number(*best),
             (_, State::First(best)) => Value::read(key::attached(best), self.kind, b'.')?,
             (Function::Join { separator, .. }, State::Set(set)) => {
-                join(set.sorted().map(|number| set.get(number)), separator, buffer)
+                join(set.sorted().into_iter().map(|number| set.get(number as usize)), separator, buffer)
             }
             (Function::Join { separator, .. }, State::List(all)) => {
                 let mut sorted: Vec<&[u8]> = list::items(all).collect();

@@ -1,5 +1,8 @@
 //! Groups in memory, and their form on disk.
 
+use std::hint::black_box;
+use std::mem::discriminant;
+
 use processor::Result;
 
 use super::key_set::KeySet;
@@ -76,7 +79,18 @@ impl Table {
 
     /// The groups, in the order of their keys.
     pub fn sorted(&self) -> impl Iterator<Item = (&[u8], &[State])> {
-        self.keys.sorted().map(|number| self.group(number))
+        const AHEAD: usize = 32;
+        let order = self.keys.sorted();
+        (0..order.len()).map(move |at| {
+            // The groups lie all over memory. Touched together, they are fetched together.
+            if at.is_multiple_of(AHEAD) {
+                for (key, states) in order[at..].iter().take(AHEAD).map(|&number| self.group(number as usize)) {
+                    black_box((key.first().copied(), key.last().copied()));
+                    states.iter().for_each(|state| _ = black_box(discriminant(state)));
+                }
+            }
+            self.group(order[at] as usize)
+        })
     }
 }
 
