@@ -235,6 +235,12 @@ impl Entry {
         }
         let mut schema = self.schema.clone();
         relocate(&mut schema, place);
+        // An editor sees a topology before its variables are expanded.
+        let keys = schema.get_mut("properties").and_then(Value::as_object_mut);
+        for key in keys.into_iter().flat_map(|keys| keys.values_mut()) {
+            let variable = json!({ "type": "string", "pattern": r"\$[{A-Z]" });
+            *key = json!({ "description": description(key), "anyOf": [key, variable] });
+        }
         if let Some(object) = schema.as_object_mut() {
             object.shift_remove("$schema");
             object.insert("title".into(), self.name.into());

@@ -75,7 +75,7 @@ fn a_retry_leaves_no_duplicates_with_or_without_its_state() {
 #[test]
 fn names_that_could_collide_or_outlive_a_retry_are_refused() {
     let folder = sources(1, 1);
-    for name in ["all", "{{.word}}", "{{.UUID}}", "{{.Partition}}-{{.Hour}}"] {
+    for name in ["all", "{{.word}}", "{{.UUID}}", "{{.Partition}}-{{.Hour}}", "{{.Source}}-{{.Rotation}}"] {
         let ended = run(&folder, "0/2", &to_files(&format!("out/{name}.csv")));
         ended.status(2).says("topology.toml:6").says("use {{.Partition}} or {{.Source}}");
     }

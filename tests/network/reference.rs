@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::program::Folder;
+use crate::program::{Folder, Running};
 
 fn print(args: &[&str]) -> String {
     Folder::new().call(args).status(0).stdout
@@ -74,5 +74,17 @@ fn the_schema_has_every_component_and_no_loose_reference() {
     for reference in text.split("\"#/").skip(1) {
         let place = format!("/{}", reference.split('"').next().unwrap());
         assert!(schema.pointer(&place).is_some(), "{place}");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let folder = Folder::new();
+    folder.put("completions", print(&["completions", "bash"]));
+    for (start, whole) in [("sch", "schema\n"), ("--part", "--partition\n")] {
+        let script = r#". ./completions; COMP_WORDS=(processor "$1") COMP_CWORD=1
+            _processor processor "$1" processor; echo "${COMPREPLY[@]}""#;
+        let ended = Running::spawn(folder.command_of("bash").args(["-c", script, "bash", start])).wait();
+        assert_eq!(ended.status(0).stdout, whole);
     }
 }
