@@ -177,7 +177,9 @@ impl Member {
     /// the outputs elsewhere change it, so that building one day, or for one bucket, leaves the others alone.
     fn key(&self, state_dir: &Path) -> String {
         let mut values = self.topology.output_variables();
-        values.retain(|value| !value.is_empty() && self.outline.writes().any(|glob| glob.contains(&locate(value))));
+        // A value may be a whole template or be tidied on its way into a path, so any word of it counts.
+        let in_a_path = |word: &str| !word.is_empty() && self.outline.writes().any(|glob| glob.contains(word));
+        values.retain(|value| area::is_remote(value) || value.split(|c: char| !c.is_alphanumeric()).any(in_a_path));
         let (here, state) = (area::resolve("."), area::resolve(state_dir));
         let place = (state.parent() != Some(&here)).then_some(&here);
         digest(&format!("{:?}", (place, locate(&area::resolve(self.name()).to_string_lossy()), values)))

@@ -66,7 +66,7 @@ pub(super) fn stages(outline: &Outline, stats: Option<&Stats>) -> Vec<Node> {
         let feeder = match &step.after {
             Some(after) => labels.iter().position(|label| *label == Some(after)).unwrap_or(0),
             None if step.of_rejects => *rejects.get_or_insert_with(|| {
-                nodes.push(Node::new("rejects", "Rejects"));
+                nodes.push(Node { place: "any stage".into(), ..Node::new("rejects", "Rejects") });
                 labels.push(None);
                 nodes.len() - 1
             }),

@@ -96,6 +96,12 @@ fn variables_that_name_other_outputs_leave_the_earlier_ones_alone() {
     }
     assert_eq!(folder.published("out"), ["out/1/totals.csv", "out/2/totals.csv"]);
     folder.build(&["--set", "DAY=1"]).says("up to date");
+
+    folder.put("t.toml", topology("in/1.csv", "${TO}", ""));
+    for to in ["TO=here/{{.Source}}.csv", "TO=there/{{.Source}}.csv"] {
+        folder.build(&["--set", to]).status(0);
+    }
+    assert_eq!(folder.text("here/1.csv"), folder.text("there/1.csv"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn project() -> (Folder, Bucket, Proxy) {
     let folder = Folder::new().env("AWS_ENDPOINT_URL", proxy.url());
     let paths = "Prefix = 'clean', SourceBasePath = 'tmp', StagingPath = 'staging'";
     let upload = format!("[upload]\nname = 'S3'\nconfig = {{ Bucket = '{}', {paths} }}\n", bucket.name);
-    folder.put("z-clean.toml", topology(&bucket.url("in/"), "tmp/{{.who}}/{{.Source}}.csv", &upload));
+    folder.put("z-clean.toml", topology(&bucket.url("in/*.csv"), "tmp/{{.who}}/{{.Source}}.csv", &upload));
     folder.put("a-totals.toml", topology(&bucket.url("clean/"), "out/totals.csv", TOTALS));
     (folder, bucket, proxy)
 }
