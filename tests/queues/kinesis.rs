@@ -96,7 +96,8 @@ fn latest_skips_the_past_but_not_what_comes_while_it_is_down() {
     stream.produce(&numbers(20..80));
     stream.split(1);
     stream.produce(&numbers(80..100));
-    let mut daemon = Daemon::start_in(folder, &topology(&input));
+    // Its place does not depend on how it is tuned.
+    let mut daemon = Daemon::start_in(folder, &topology(&input.replace("'100ms'", "'90ms'")));
     daemon.receives(20..100);
     assert_eq!(sorted(daemon.stop().lines("out")), numbers(20..100));
 }

@@ -16,7 +16,8 @@ use crate::components::aws::{root_cause, runtime, unless_stopped};
 const RANGE_SIZE: u64 = 4 << 20;
 /// How many ranges a download holds at once, unless a [`ReadAhead`] says otherwise.
 const WINDOW: usize = 4;
-const WIDEST_WINDOW: usize = 8;
+/// The most that it gives a download to begin with.
+const FIRST_WINDOW: usize = 8;
 
 /// The bytes of an object. A broken connection is resumed where it broke.
 pub struct Download {
@@ -51,7 +52,7 @@ pub struct ReadAhead {
 impl ReadAhead {
     pub fn new(run: &Run) -> ReadAhead {
         let windows = run.workers() + 1;
-        let ranges = (run.buffer_memory() / RANGE_SIZE as usize).clamp(2, windows * WIDEST_WINDOW);
+        let ranges = (run.buffer_memory() / RANGE_SIZE as usize).clamp(2, windows * FIRST_WINDOW);
         let room = Arc::new(Semaphore::new(ranges * RANGE_SIZE as usize));
         ReadAhead { room, window: (ranges / windows).max(2), run: run.clone() }
     }
@@ -172,6 +173,15 @@ impl Download {
         }
     }
 
+    /// Takes more room if no other download waits for it, as when one large object is the whole input.
+    fn widen(&mut self) {
+        let Some(room) = self.room.as_mut().filter(|_| self.asked < self.object.size) else { return };
+        if let Ok(more) = room.semaphore().clone().try_acquire_many_owned(RANGE_SIZE as u32) {
+            room.merge(more);
+            self.window += 1;
+        }
+    }
+
     fn advance(&mut self) {
         self.current = Ok(Cursor::default());
         self.fetch_ahead(None);
@@ -184,6 +194,7 @@ impl Download {
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.current.as_ref().is_ok_and(|range| range.position() == range.get_ref().len() as u64) {
+            self.widen();
             self.advance();
         }
         match &mut self.current {
