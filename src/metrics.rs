@@ -1,4 +1,4 @@
-//! A run's figures, and the components that report them.
+//! A run's figures.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,31 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::{Result, Run, Setup};
-
-/// Reports a run's figures to a monitoring system.
-pub trait Metrics: Sized + Send + 'static {
-    /// The `name` that topologies use.
-    const NAME: &str;
-    /// `[metrics.config]`.
-    type Config: DeserializeOwned + JsonSchema;
-
-    /// Checks the config. It must not touch files or the network.
-    fn build(config: Self::Config, setup: &mut Setup) -> Result<Self>;
-
-    /// Runs once before any record. An error fails the run.
-    fn open(&mut self, _run: &Run) -> Result<()> {
-        Ok(())
-    }
-
-    /// Gets the totals every second and at exit, on a thread that no record waits for.
-    /// An error is logged.
-    fn report(&mut self, stats: &Stats) -> Result<()>;
-}
 
 /// The totals of a run so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -122,9 +122,10 @@ impl Filter for CountAndTag {
 
 #[cfg(test)]
 mod tests {
+    use processor::Metrics;
     use processor::config::NoConfig;
     use processor::metrics::Value::Count;
-    use processor::metrics::{Measure, Metrics, Stats};
+    use processor::metrics::{Measure, Stats};
 
     use super::*;
 

@@ -1,15 +1,10 @@
 //! Filters: stateless ones, and those whose state merges.
 
-use std::borrow::Cow;
-
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::record::{Batch, Record, View};
-use crate::{Journal, Result, Run, Setup};
-
-/// Why a record is rejected. Logs show it, so it names fields and remedies, never values.
-pub type Reason = Cow<'static, str>;
+use crate::record::{Batch, View};
+use crate::{Journal, Reason, Record, Result, Run, Setup};
 
 /// A named side output of a filter, from [`Setup::tag`]. Outputs read it as `from = "id.tag"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

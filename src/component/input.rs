@@ -1,8 +1,5 @@
 //! Inputs: where records come from.
 
-use std::fs::File;
-use std::io::{self, Read};
-
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -34,24 +31,5 @@ pub trait Input: Sized + Send + 'static {
     /// has failed: the place to flush acknowledgements and give up leases.
     fn close(&mut self) -> Result<()> {
         Ok(())
-    }
-}
-
-/// The bytes of a source, compressed or not.
-pub enum Body {
-    /// A regular file, in which the engine can seek.
-    File(File),
-    /// A reader, and a way to start again at an offset, so that a resumed run need not read what it skips.
-    Resumable(Box<dyn Read + Send>, Reopen),
-    /// Anything else.
-    Reader(Box<dyn Read + Send>),
-}
-
-/// Gives the bytes of a source from an offset on.
-pub type Reopen = Box<dyn FnOnce(u64) -> io::Result<Box<dyn Read + Send>> + Send>;
-
-impl<R: Read + Send + 'static> From<R> for Body {
-    fn from(reader: R) -> Body {
-        Body::Reader(Box::new(reader))
     }
 }

@@ -6,21 +6,23 @@
 mod filter;
 mod input;
 mod keyed;
+mod metrics;
 mod output;
+mod record;
 mod registry;
 mod setup;
 mod upload;
 
 pub(crate) use filter::Sorter;
-pub use filter::{Emitter, Filter, MergeFilter, Reason, Tag, Verdict};
-pub use input::{Body, Input, Reopen};
+pub use filter::{Emitter, Filter, MergeFilter, Tag, Verdict};
+pub use input::Input;
 pub(crate) use keyed::Slot;
 pub use keyed::{KeyState, KeyedFilter};
+pub use metrics::Metrics;
 pub use output::{Commit, Ending, Output, Records};
+pub use record::Record;
 pub(crate) use registry::{AnyInput, AnyMetrics, AnyOutput, AnyUpload, Built};
 pub use registry::{Description, Kind, Registry};
 pub use setup::Setup;
 pub(crate) use setup::{Scope, Wishes};
 pub use upload::{Delivery, Schedule, Upload};
-
-pub use crate::metrics::Metrics;

@@ -71,12 +71,7 @@ pub struct Delivery {
 impl Delivery {
     /// The `nth` other name for a file, from 1: `a/b.csv.gz` becomes `a/b-1.csv.gz`.
     pub fn alternative(path: &Path, nth: u64) -> PathBuf {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let mut stem = crate::format::stem(&name);
-        if stem.len() == name.len() {
-            stem = name.rsplit_once('.').map_or(stem, |(stem, _)| stem);
-        }
-        path.with_file_name(format!("{stem}-{nth}{}", &name[stem.len()..]))
+        crate::state::alternative(path, nth)
     }
 }
 

@@ -1,31 +1,14 @@
 //! Locations, and the sets of them that globs stand for.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::state::absolute;
+use crate::state::{HERE, absolute, is_remote};
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 /// Past this many, the alternatives in braces stand for any text.
 const MOST_BRANCHES: usize = 256;
-
-static HERE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
-
-pub(super) fn is_remote(location: &str) -> bool {
-    location.contains("://")
-}
-
-/// The one spelling of a location: a URL as it is, and a path from the working directory if it is
-/// below that. So a project that is copied with its state never touches the original's files.
-pub(crate) fn locate(name: &str) -> String {
-    if is_remote(name) || name.split('/').all(|part| !["", ".", ".."].contains(&part)) {
-        return name.into();
-    }
-    let path = absolute(&HERE.join(name)).unwrap_or_else(|_| name.into());
-    path.strip_prefix(&*HERE).unwrap_or(&path).to_string_lossy().into()
-}
 
 /// An absolute path, with the links followed in as much of it as exists.
 pub(super) fn resolve(path: impl AsRef<Path>) -> PathBuf {

@@ -13,9 +13,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use super::area::is_remote;
 use super::content::Hash;
 use super::made::Made;
+use crate::state::is_remote;
 use crate::state::{crash_point, write_atomically};
 use crate::{Result, Source};
 

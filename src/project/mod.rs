@@ -21,11 +21,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use self::area::Area;
-pub(crate) use self::area::locate;
 pub(crate) use self::build::{Build, Outcome, Planned, Watch};
 pub(crate) use self::recording::Recording;
 use crate::engine::{Nature, Plan, Work};
 use crate::report::Drawn;
+use crate::state::{is_remote, locate};
 use crate::topology::{Draft, Outline, digest};
 use crate::{Loader, Result, Topology};
 
@@ -179,7 +179,7 @@ impl Member {
         let mut values = self.topology.output_variables();
         // A value may be a whole template or be tidied on its way into a path, so any word of it counts.
         let in_a_path = |word: &str| !word.is_empty() && self.outline.writes().any(|glob| glob.contains(word));
-        values.retain(|value| area::is_remote(value) || value.split(|c: char| !c.is_alphanumeric()).any(in_a_path));
+        values.retain(|value| is_remote(value) || value.split(|c: char| !c.is_alphanumeric()).any(in_a_path));
         let (here, state) = (area::resolve("."), area::resolve(state_dir));
         let place = (state.parent() != Some(&here)).then_some(&here);
         digest(&format!("{:?}", (place, locate(&area::resolve(self.name()).to_string_lossy()), values)))

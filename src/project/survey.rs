@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Member;
-use super::area::{Area, is_remote};
+use super::area::Area;
 use super::content::{self, Hash, Hashing};
 use super::ledger::{Entry, Ledger, Sighting};
 use crate::engine::{self, Gate, Graph, Opener};
 use crate::format::{Binder, Chunker};
+use crate::state::is_remote;
 use crate::{Body, Control, Result, RunOptions, Source, Status};
 
 /// Up to this many local sources are kept ready to read, which saves the run a second listing.

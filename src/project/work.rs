@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use super::area::{Area, is_remote, literal};
+use super::area::{Area, literal};
 use super::ledger::{Ledger, Recipe};
 use super::survey::{Listed, Patience, State, Survey};
 use super::{Member, content, locate, made};
+use crate::state::is_remote;
 use crate::topology::digest;
 use crate::{Control, Result};
 

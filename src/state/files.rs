@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 
 use super::disk::{crash_point, place, same_content, sync_files};
 use super::{FileEntry, Manifest, Store};
+use crate::Result;
 use crate::metrics::Counter;
-use crate::{Delivery, Result};
 
 /// Where a file for the upload waits.
 pub(crate) type Stager = Box<dyn Fn(&Path) -> Result<Option<PathBuf>> + Send + Sync>;
@@ -249,7 +249,7 @@ pub(crate) fn publish(
             while !entry.replace && entry.hidden.exists() && (entry.path.exists() || !chosen.insert(entry.path.clone()))
             {
                 nth += 1;
-                entry.path = Delivery::alternative(&wanted[index], nth);
+                entry.path = super::alternative(&wanted[index], nth);
             }
         }
         manifest.write(path)?;

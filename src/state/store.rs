@@ -97,7 +97,7 @@ impl Store {
                 cut_back(&entry, &path)?;
                 let path = match manifest.endless {
                     true => entry.path.clone(),
-                    false => crate::Delivery::alternative(&entry.path, 1),
+                    false => super::alternative(&entry.path, 1),
                 };
                 info!("publishing {}, which an earlier run had checkpointed", path.display());
                 manifest.sealed.push(FileEntry { replace: false, path, ..entry });

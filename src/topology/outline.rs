@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Topology;
 use crate::engine::{Plan, Stage, Work};
 use crate::metrics::Stats;
-use crate::state::absolute;
+use crate::state::{absolute, locate};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,7 +46,7 @@ impl Outline {
             let destination = |glob: &String| {
                 let upload = &upload?.component;
                 let staged = upload.staged(&absolute(glob.as_ref()).ok()?).ok()?;
-                upload.destination(&staged).ok()?.map(|location| crate::project::locate(&location))
+                upload.destination(&staged).ok()?.map(|location| locate(&location))
             };
             Step {
                 label: stage.label.clone(),
