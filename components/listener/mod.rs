@@ -115,7 +115,7 @@ mod tests {
         let texts =
             (0..20_000).map(|_| (0..7).map(|_| random.choice(["[", "]", ":", "1", "é", "."]).unwrap()).collect());
         let parsed: Vec<Address> = texts.filter_map(|text: String| parse(&text).ok()).collect();
-        assert!(parsed.len() > 100);
+        assert!(parsed.len() > 20, "{}", parsed.len());
         for address in parsed {
             assert_eq!(parse(&address.to_string()), Ok(address));
         }

@@ -4,7 +4,7 @@
 //! chunk on the guess that it starts a record, which lets one large file use every worker, and then
 //! takes over from the chunk before. Only if that left a record open is the chunk framed again.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -94,11 +94,15 @@ impl Lane {
     }
 
     /// Frames the chunk that `batch` holds, with whatever the one before left open.
-    pub fn frame(&self, batch: &mut Batch, framer: &mut Framer, cut: Cut, closed: bool, turn: &mut Turn) {
+    pub fn frame(&self, batch: &mut Batch, framer: &mut Framer, cut: Cut, closed: bool, turn: &mut Turn) -> Result<()> {
         (batch.source, batch.layout) = (self.source.clone(), self.layout.lock().clone());
         let refused = cut.refused.map(|reason| (batch.chunk[..cut.length].to_vec(), reason));
         let (mut length, closed) = if refused.is_some() { (0, true) } else { (cut.length, closed) };
         let mut framed = framer.frame(batch, length, closed);
+        if let Some(slice) = cut.slice {
+            framed.lines = slice.len() as u32;
+            slice.fill(batch)?;
+        }
 
         turn.wait();
         let mut progress = self.progress.lock();
@@ -128,6 +132,7 @@ impl Lane {
         progress.offset = progress.offset.max(cut.offset);
         drop(progress);
         turn.pass();
+        Ok(())
     }
 }
 
@@ -142,8 +147,7 @@ impl Reading {
     /// Reads the header, and goes to where an earlier run stopped. A `live` source may fall silent.
     pub fn open(shared: &Shared, source: Source, resume: Position, body: Body, live: bool) -> Result<Reading> {
         let counter = if source.size.is_some() { shared.counts.source_bytes_done.clone() } else { Counter::default() };
-        let mut chunker =
-            Chunker::open(&source.name, body, |inner| Box::new(Counted(inner, counter)), &shared.binder(), live)?;
+        let mut chunker = Chunker::open(&source.name, body, counter, &shared.binder(), live)?;
         let header = chunker.header(&source.name, &shared.binder(), !shared.settings.endless);
         let usable = header
             .and_then(|header| header.as_ref().map(|header| shared.binder().bind(header)).transpose().map(|_| header));
@@ -284,14 +288,5 @@ impl Reading {
 
     pub fn end_of_messages(self) -> Chunk {
         self.chunk(Vec::new(), Cut { last: true, ..Cut::default() })
-    }
-}
-
-/// Counts the stored bytes, for the progress bar.
-struct Counted(Box<dyn Read + Send>, Counter);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&length| self.1.add(length as u64))
     }
 }

@@ -13,6 +13,10 @@ use crate::{Emitter, Filter, Journal, MergeFilter, Result, Run};
 /// Calls into a component, and makes an error of a panic.
 pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+        let panic = match panic.downcast::<crate::format::Unreadable>() {
+            Ok(unreadable) => return Err(anyhow!(*unreadable)),
+            Err(panic) => panic,
+        };
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(anyhow!("it panicked: {}", message.unwrap_or("no message")))
     })

@@ -13,7 +13,7 @@ use super::shared::{Shared, Stopped};
 use super::stage::{AnyFilter, Pass, guard};
 use super::{Edge, Turn};
 use crate::component::{AnyOutput, Sorter};
-use crate::format::{Cut, Framer};
+use crate::format::{Cut, Framer, Unreadable};
 use crate::record::{Batch, Layout, View};
 use crate::{Emitter, Reason, RecordRef, Records, Result, Source};
 
@@ -109,9 +109,10 @@ impl Worker {
         let (mut batch, mut all, pipeline) =
             (std::mem::take(&mut self.batch), std::mem::take(&mut self.all), self.pipeline.clone());
         let (counts, last) = (&self.shared.counts, cut.last);
-        counts.bytes_read.add(cut.length as u64);
+        counts.bytes_read.add(cut.slice.as_ref().map_or(cut.length, |slice| slice.bytes) as u64);
         lane.settle(&self.shared.binder(), &batch.chunk[..cut.length]);
-        lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
+        let unread = || format!("cannot read {}", lane.source.name);
+        lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn).with_context(unread)?;
         counts.read.add((batch.rows.len() + self.framer.faults.len()) as u64);
         counts.unparsable.add(self.framer.faults.len() as u64);
         for (row, reason) in self.framer.faults.drain(..) {
@@ -122,7 +123,9 @@ impl Worker {
 
         let count = batch.rows.len();
         all.extend(all.len() as u32..count as u32);
-        self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)?;
+        guard(|| self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)).map_err(|error| {
+            error.downcast().map_or_else(|other| other, |Unreadable(cause)| cause.context(unread()))
+        })?;
         self.send_rejects(&lane.source, false, &mut turn)?;
         if last {
             self.shared.end_source(&lane.source);
@@ -324,6 +327,8 @@ impl Worker {
                     .encode_values(self.rejected.values(reject, source, stage(reject.stage), &mut digits), &mut rows)
                     .map_err(anyhow::Error::msg)?;
             }
+            turn.step = u32::MAX - 2;
+            turn.wait();
             self.shared.rejects.lock().append(&rows, self.rejected.list.len() as u64, source, first)?;
         }
         self.rejected.clear();

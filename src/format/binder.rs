@@ -1,14 +1,12 @@
 //! Binds each source's columns to the topology's fields.
 
-use std::fs::File;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use parking_lot::Mutex;
 
 use super::csv::sniff::{Expected, sniff};
-use super::unpack::{Reader, Text};
-use super::{CsvOptions, Format, Keys, json, oversized};
+use super::{CsvOptions, Format, Keys, json};
 use crate::config::suggest_or;
 use crate::record::{FieldTable, Layout, Syntax, normalize};
 use crate::{Column, Result};
@@ -44,17 +42,6 @@ impl Binder {
         self.format.unwrap_or_else(|| Format::of_name(name))
     }
 
-    /// A source's text. `file` is what `reader` reads, if that is a regular file.
-    pub(super) fn text(&self, name: &str, reader: Reader, file: Option<File>) -> Result<Text> {
-        match self.format_of(name) {
-            #[cfg(feature = "parquet")]
-            Format::Parquet => super::parquet::open(reader, file),
-            #[cfg(not(feature = "parquet"))]
-            Format::Parquet => bail!("this program was built without its parquet feature"),
-            _ => Ok(Text::open(reader, self.csv.encoding)?),
-        }
-    }
-
     /// Whether the fields are known, so that sources may be opened in any order.
     pub fn is_settled(&self) -> bool {
         self.fields.declared.is_some() || self.titles.get().is_some()
@@ -78,7 +65,7 @@ impl Binder {
                 );
                 Syntax::Csv(self.csv.dialect(self.csv.separator.unwrap_or(b',')))
             }
-            Format::Jsonl => Syntax::Json { table: false },
+            Format::Jsonl => Syntax::Json,
             Format::Lines => Syntax::Plain,
             Format::Parquet => bail!("Parquet comes in files, not in messages; change format under [input]"),
         };
@@ -89,11 +76,7 @@ impl Binder {
         match self.format_of(name) {
             Format::Csv => {}
             Format::Jsonl => return Ok(Header { titles: json::sniff(head)?, ..self.no_header(name)? }),
-            Format::Lines => return self.no_header(name),
-            Format::Parquet => {
-                let titles = json::first_keys(head).ok_or_else(|| anyhow!(oversized(self.max_record)))?;
-                return Ok(Header { syntax: Syntax::Json { table: true }, titles: Some(titles), ..Header::default() });
-            }
+            Format::Lines | Format::Parquet => return self.no_header(name),
         }
         let first_line = head.trim_ascii_start().split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(
@@ -118,7 +101,7 @@ impl Binder {
             return Ok(layout.clone());
         }
         let layout = Arc::new(match header.syntax {
-            Syntax::Json { table } => self.by_key(header, table)?,
+            Syntax::Json => self.by_key(header)?,
             _ => {
                 let width = header.titles.as_ref().map(|titles| titles.len() as u32);
                 self.attach(
@@ -133,7 +116,7 @@ impl Binder {
 
     /// The layout of a JSON source that was bound before it had shown a record, once `chunk` has one.
     pub fn settle(&self, layout: &Layout, chunk: &[u8]) -> Option<Arc<Layout>> {
-        let awaited = matches!(layout.syntax, Syntax::Json { .. }) && layout.width.is_none();
+        let awaited = layout.syntax == Syntax::Json && layout.width.is_none();
         let titles = awaited.then(|| json::first_keys(chunk))??;
         // Keys that cannot be bound must not end a daemon, and the next chunk may have others.
         self.bind(&Header { syntax: layout.syntax, titles: Some(titles), ..Header::default() }).ok()
@@ -153,12 +136,10 @@ impl Binder {
     }
 
     /// Binds JSON, whose titles are the keys of the source's first record. Any other record may have
-    /// other keys, unless they are the rows of a `table`.
-    fn by_key(&self, header: &Header, table: bool) -> Result<Layout> {
+    /// other keys.
+    fn by_key(&self, header: &Header) -> Result<Layout> {
         let own = header.titles.as_deref().unwrap_or_default();
-        if table {
-            self.attach(Layout { columns: self.columns(header)?, ..Layout::default() }, header)?;
-        } else if self.fields.declared.is_none() && !own.is_empty() && self.titles.set(own.into()).is_ok() {
+        if self.fields.declared.is_none() && !own.is_empty() && self.titles.set(own.into()).is_ok() {
             self.warn_of_absent(own);
         }
         let names = self.fields.declared.as_ref().or(self.titles.get()).map_or(&[][..], Vec::as_slice);

@@ -1,12 +1,15 @@
-//! Cuts a source's text into chunks of whole lines.
+//! Cuts a source's text into chunks of whole lines, or its columns into slices.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
 use anyhow::{anyhow, ensure};
 use memchr::{memchr, memrchr};
 
+use super::slice::{Slice, Slicer};
 use super::unpack::{Reader, Text, check_text};
-use super::{Binder, Header, OVERSIZED_START, oversized};
+use super::{Binder, Format, Header, OVERSIZED_START, oversized};
+use crate::metrics::Counter;
+use crate::record::Syntax;
 use crate::{Body, Reason, Reopen, Result};
 
 /// How much text the header is looked for in.
@@ -14,6 +17,8 @@ const HEAD: usize = 64 << 10;
 
 pub(crate) struct Chunker {
     text: Text,
+    /// Set if the source has no text. Offsets then count rows.
+    slicer: Option<Box<dyn Slicer>>,
     reopen: Option<Reopen>,
     /// Read and not yet handed out.
     pending: Vec<u8>,
@@ -28,7 +33,7 @@ pub(crate) struct Chunker {
 }
 
 /// One chunk, at the start of the buffer that was given.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Cut {
     pub length: usize,
     /// The offset in the text at which it ends.
@@ -37,17 +42,13 @@ pub(crate) struct Cut {
     pub last: bool,
     /// If set, the chunk is the start of one line that is a reject.
     pub refused: Option<Reason>,
+    /// If set, the chunk is empty and these are the records.
+    pub slice: Option<Slice>,
 }
 
 impl Chunker {
-    /// `wrap` sees the stored bytes go by.
-    pub fn open(
-        name: &str,
-        body: Body,
-        wrap: impl FnOnce(Reader) -> Reader,
-        binder: &Binder,
-        live: bool,
-    ) -> Result<Chunker> {
+    /// `progress` counts the stored bytes that go by.
+    pub fn open(name: &str, body: Body, progress: Counter, binder: &Binder, live: bool) -> Result<Chunker> {
         let (reader, file, reopen): (Reader, _, Option<Reopen>) = match body {
             Body::File(file) => {
                 let mut again = file.try_clone()?;
@@ -57,10 +58,19 @@ impl Chunker {
             Body::Resumable(reader, reopen) => (reader, None, Some(reopen)),
             Body::Reader(reader) => (reader, None, None),
         };
-        let text = binder.text(name, wrap(reader), file)?;
+        let reader = Box::new(Counted(reader, progress.clone()));
+        let (reader, slicer): (Reader, _) = match (binder.format_of(name), file) {
+            #[cfg(feature = "parquet")]
+            (Format::Parquet, file) => (Box::new(io::empty()), super::parquet::open(reader, file, progress)?),
+            #[cfg(not(feature = "parquet"))]
+            (Format::Parquet, _) => anyhow::bail!("this program was built without its parquet feature"),
+            _ => (reader, None),
+        };
+        let text = Text::open(reader, binder.csv.encoding)?;
         let max_record = binder.max_record;
         Ok(Chunker {
             text,
+            slicer,
             reopen,
             pending: Vec::new(),
             offset: 0,
@@ -74,6 +84,13 @@ impl Chunker {
     /// Reads and steps over what comes before the records. `None` if the source is empty. If
     /// `patient`, a live source is read on while more lines could change the answer.
     pub fn header(&mut self, name: &str, binder: &Binder, patient: bool) -> Result<Option<Header>> {
+        if let Some(slicer) = &self.slicer {
+            return Ok(Some(Header {
+                syntax: Syntax::Columns,
+                titles: Some(slicer.titles().into()),
+                ..Header::default()
+            }));
+        }
         let mut piece = vec![0; if self.live { 8 << 10 } else { HEAD }];
         let (mut lines, mut wanted) = (0, HEAD);
         loop {
@@ -111,6 +128,10 @@ impl Chunker {
 
     /// Moves on to an offset at which an earlier run had stopped.
     pub fn skip_to(&mut self, offset: u64) -> Result<()> {
+        if let Some(slicer) = &mut self.slicer {
+            self.offset = offset;
+            return slicer.skip_to(offset);
+        }
         let buffered = offset.saturating_sub(self.offset).min(self.pending.len() as u64);
         self.pending.drain(..buffered as usize);
         let rest = offset.saturating_sub(self.offset + buffered);
@@ -130,6 +151,11 @@ impl Chunker {
     /// Fills `buffer` with about `size` bytes of whole lines. After an error, [`Chunker::rest`] has
     /// all that was read.
     pub fn next(&mut self, buffer: &mut Vec<u8>, size: usize) -> io::Result<Cut> {
+        if let Some(slicer) = &mut self.slicer {
+            let slice = slicer.next().map_err(|error| io::Error::other(format!("{error:#}")))?;
+            self.offset += slice.as_ref().map_or(0, Slice::len) as u64;
+            return Ok(Cut { offset: self.offset, last: slice.is_none(), slice, ..Cut::default() });
+        }
         let mut filled = self.pending.len();
         grow(buffer, size.max(filled + 1));
         buffer[..filled].copy_from_slice(&self.pending);
@@ -163,7 +189,7 @@ impl Chunker {
         };
         self.pending.extend_from_slice(&buffer[length..filled]);
         self.offset += length as u64;
-        Ok(Cut { length, offset: self.offset, last: self.ended, refused: None })
+        Ok(Cut { length, offset: self.offset, last: self.ended, ..Cut::default() })
     }
 
     /// What was read and not handed out.
@@ -187,7 +213,13 @@ impl Chunker {
             }
             self.offset += read as u64;
         }
-        Ok(Cut { length, offset: self.offset, last: self.ended, refused: Some(oversized(self.max_record)) })
+        Ok(Cut {
+            length,
+            offset: self.offset,
+            last: self.ended,
+            refused: Some(oversized(self.max_record)),
+            slice: None,
+        })
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -205,6 +237,14 @@ impl Chunker {
             return_to_newline(&mut buffer[..length]);
         }
         Ok(length)
+    }
+}
+
+struct Counted(Reader, Counter);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&length| self.1.add(length as u64))
     }
 }
 

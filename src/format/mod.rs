@@ -8,6 +8,8 @@ mod json;
 mod lines;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+mod slice;
 mod table;
 mod unpack;
 mod values;
@@ -21,6 +23,7 @@ pub(crate) use binder::{Binder, Header};
 pub(crate) use chunker::{Chunker, Cut};
 pub use json::JsonEncoder;
 pub(crate) use json::Keys;
+pub(crate) use slice::{Slice, Unreadable};
 pub use table::Table;
 pub use unpack::decompress;
 pub use values::{Values, append_value, distinct_titles};
@@ -110,8 +113,8 @@ impl Framer {
         self.faults.clear();
         match batch.layout.syntax {
             Syntax::Csv(dialect) => csv::frame(self, batch, length, closed, dialect),
-            Syntax::Json { .. } => json::frame(self, batch, length),
-            Syntax::Plain => lines::frame(self, batch, length),
+            Syntax::Json => json::frame(self, batch, length),
+            Syntax::Plain | Syntax::Columns => lines::frame(self, batch, length),
         }
     }
 

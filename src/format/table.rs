@@ -33,7 +33,7 @@ impl Table {
     }
 
     fn decode(name: &str, body: Body, binder: &Binder) -> Result<Table> {
-        let mut chunker = Chunker::open(name, body, |reader| reader, binder, false)?;
+        let mut chunker = Chunker::open(name, body, Default::default(), binder, false)?;
         let header = chunker.header(name, binder, true)?.context("it is empty; it needs at least a header")?;
         let (mut batch, mut framer, mut values) = (Batch::new(0), Framer::new(MAX_RECORD), Values::default());
         (batch.layout, batch.first_line) = (binder.bind(&header)?, header.lines + 1);
@@ -49,6 +49,10 @@ impl Table {
             batch.chunk.extend_from_slice(&buffer[..cut.length]);
             let length = batch.chunk.len();
             let framed = framer.frame(&mut batch, length, cut.last);
+            if let Some(slice) = cut.slice {
+                (0..view.columns.len()).try_for_each(|column| slice.load(column).map(drop))?;
+                slice.fill(&mut batch)?;
+            }
             if let Some((row, reason)) = framer.faults.first() {
                 bail!("line {}: {reason}", batch.first_line + u64::from(row.line));
             }

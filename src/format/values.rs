@@ -63,7 +63,17 @@ impl Values {
             Syntax::Csv(dialect) if record.view.source && !record.meta().detached => {
                 self.of_csv(record, dialect, visit)
             }
-            Syntax::Json { .. } if record.view.source && !record.meta().detached => {
+            Syntax::Columns
+                if let Some(slice) = record.batch.slice_of(record.meta())
+                    && record.view.source
+                    && !record.meta().detached =>
+            {
+                record.columns().iter().enumerate().try_for_each(|(index, column)| match (column.at, column.field) {
+                    (Some(at), None) => visit(index, slice.value(record.meta().line, at), false),
+                    _ => visit(index, field(column), false),
+                })
+            }
+            Syntax::Json if record.view.source && !record.meta().detached => {
                 self.find_members(record);
                 record.columns().iter().zip(&self.members).enumerate().try_for_each(|(index, (column, member))| {
                     match member {

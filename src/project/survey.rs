@@ -210,7 +210,7 @@ impl Surveyor {
             _ => false,
         });
         let mut read = || -> Result<Option<Vec<String>>> {
-            let mut chunker = Chunker::open(&source.name, content.body()?, |reader| reader, binder, false)?;
+            let mut chunker = Chunker::open(&source.name, content.body()?, Default::default(), binder, false)?;
             chunker.header(&source.name, binder, true)?.map(|header| binder.bind(&header)).transpose()?;
             Ok(binder.titles.get().cloned())
         };

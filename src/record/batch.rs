@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Field, Layout, Source};
+use crate::format::Slice;
 
 const FLAG: u32 = 1 << 31;
 
@@ -74,6 +75,8 @@ impl Row {
 pub(crate) struct Batch {
     /// The input. It is longer than the records in it, so that a refill need not clear it.
     pub chunk: Vec<u8>,
+    /// The input instead, if it is stored by column. A row's `line` is its place here.
+    pub slice: Option<Slice>,
     /// Edited and unescaped values.
     pub arena: Vec<u8>,
     pub rows: Vec<Row>,
@@ -95,6 +98,7 @@ impl Batch {
     }
 
     pub fn clear(&mut self) {
+        self.slice = None;
         self.arena.clear();
         self.rows.clear();
         self.cells.clear();
@@ -117,10 +121,19 @@ impl Batch {
         self.bytes(self.span(row, field))
     }
 
+    /// The slice that a row was read from, if any.
+    #[inline]
+    pub fn slice_of(&self, row: &Row) -> Option<&Slice> {
+        self.slice.as_ref().filter(|_| row.width > 0)
+    }
+
     #[inline]
     pub fn raw(&self, row: u32) -> &[u8] {
         let row = &self.rows[row as usize];
-        &self.chunk[row.start as usize..row.end as usize]
+        match self.slice_of(row) {
+            Some(slice) => slice.object(row.line),
+            None => &self.chunk[row.start as usize..row.end as usize],
+        }
     }
 
     #[inline]

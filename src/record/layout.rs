@@ -9,10 +9,10 @@ use crate::format::{Dialect, Keys};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Syntax {
     Csv(Dialect),
-    /// A JSON object. The rows of a table come as those too, and then all have the same keys.
-    Json {
-        table: bool,
-    },
+    /// A JSON object.
+    Json,
+    /// A row of the batch's slice, which is made into a JSON object on demand.
+    Columns,
     /// A bare value, or nothing: every column is held by a field.
     #[default]
     Plain,

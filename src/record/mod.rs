@@ -48,10 +48,16 @@ impl<'a> RecordRef<'a> {
         (self.batch.source.number, self.line())
     }
 
-    /// The record as it was read, without its line end. Empty for one that a filter made.
+    /// The record as it was read, without its line end. For a row of Parquet it is a JSON object,
+    /// and for a record that a filter made it is empty.
     #[inline]
     pub fn raw(&self) -> &'a [u8] {
         self.batch.raw(self.row)
+    }
+
+    /// About how many bytes it was read from. For Parquet this is far cheaper than [`RecordRef::raw`].
+    pub fn size(&self) -> usize {
+        self.batch.slice_of(self.meta()).map_or_else(|| self.raw().len(), |slice| slice.bytes / slice.len())
     }
 
     /// The columns of the whole record at this point of the topology.

@@ -70,7 +70,8 @@ fn a_full_disk_at_any_step_loses_nothing() {
     let folder = job.lay_out(Folder::new(), "");
     let rooms = (0..12).chain((4..12).map(|power| 1 << power));
     let failures = rooms.map(|blocks| with_room(&folder, blocks)).take_while(|ended| ended.code != Some(0));
-    assert!(failures.map(|ended| ended.status(1).says("File too large")).count() > 12);
+    let failures: Vec<_> = failures.map(|ended| ended.status(1).says("File too large")).collect();
+    assert!(failures.len() > 12);
     job.check_folder(&folder, "after a full disk");
 }
 

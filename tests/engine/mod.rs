@@ -4,6 +4,7 @@
 mod crash;
 mod daemon;
 mod failures;
+mod format;
 mod job;
 mod reading;
 mod resume;

@@ -109,6 +109,58 @@ fn a_cut_or_damaged_file_fails_the_run_and_is_named() {
     }
 }
 
+#[test]
+fn damage_at_any_place_is_an_error_or_goes_unseen() {
+    let (whole, mut random) = (parquet(&numbered(300, 3)), fastrand::Rng::with_seed(1));
+    let folder = Folder::new();
+    folder.put("in.parquet", &whole).run(&copy("in.parquet", "bare.parquet", "Compression = 'none'")).status(0);
+    let whole = fs::read(folder.path("bare.parquet")).unwrap();
+    for _ in 0..100 {
+        let mut damaged = whole.clone();
+        damaged[random.usize(..whole.len())] = random.u8(..);
+        let ended = folder.put("in.parquet", damaged).run(&copy("in.parquet", "-", ""));
+        if ended.code != Some(0) {
+            ended.status(1).says("cannot read in.parquet");
+        }
+    }
+}
+
+#[test]
+fn a_column_that_is_first_needed_late_is_read_from_the_right_row() {
+    let row = |n: u32| format!("{n},{},{:040}\n", if n % 9001 == 9000 { "x" } else { "1" }, n % 7);
+    let folder = Folder::new();
+    folder.put("in.parquet", parquet(&format!("n,price,note\n{}", (0..30_000).map(row).collect::<String>())));
+    let ended = folder.run(&copy("in.parquet", "-", "Columns = ['price:int']")).status(3).says("line 9001");
+    assert_eq!(ended.stdout.lines().count(), 1 + 30_000 - 3);
+    let rejects = folder.lines(".processor/rejects").concat().replace("\"\"", "'");
+    for n in [9000, 18_001, 27_002] {
+        assert!(rejects.contains(&format!("{{'n':'{n}','price':'x','note':'{:040}'}}", n % 7)), "{rejects}");
+    }
+}
+
+#[test]
+fn a_batch_that_is_killed_goes_on_at_its_row() {
+    let (folder, rows) = (Folder::new(), numbered(60_000, 3));
+    let topology = format!("general.checkpoint_interval = '1ms'\n{}", copy("in.parquet", "out.csv", ""));
+    folder.put("in.parquet", parquet(&rows)).put("topology.toml", topology);
+    let run =
+        |step: u32| Running::spawn(folder.command(&["topology.toml"]).env("PROCESSOR_CRASH_AT", step.to_string()));
+    (3..).map(|step| run(step).wait()).find(|ended| ended.code.is_some()).unwrap().status(0);
+    assert!(folder.text("out.csv") == rows);
+}
+
+#[test]
+fn an_edit_to_one_column_leaves_the_others_their_types() {
+    let folder = Folder::new();
+    folder
+        .put("in.csv", "a,b,c\n1,2,\n")
+        .run(&copy("in.csv", "in.parquet", "Columns = ['a:int', 'b:int', 'c:int']"))
+        .status(0);
+    let edit = "[[filter]]\nname = 'ClearFields'\nconfig.Fields = ['a']\n";
+    let ended = folder.run(&(copy("in.parquet", "-", "Format = 'jsonl'") + edit)).status(0);
+    assert_eq!(objects(&ended.stdout), [json!({"a": "", "b": 2, "c": null})]);
+}
+
 #[cfg(feature = "aws")]
 #[test]
 fn sources_and_lookup_tables_come_from_disk_and_from_s3() {

@@ -104,7 +104,7 @@ def write_parquet():
         return dice.randrange(100) if kind == pl.Int64 else dice.choice(["", "a", "é\\"])
 
     item = pl.Struct({"name": pl.String, "sizes": pl.List(pl.Int64)})
-    schema = {"n": pl.Int64, "grid": pl.List(pl.List(pl.Int64)), "order": pl.Struct({"items": pl.List(item)})}
+    schema = {"n": pl.Int64, "word": pl.String, "grid": pl.List(pl.List(pl.Int64)), "order": pl.Struct({"items": pl.List(item)})}
     rows = [{name: value(kind) for name, kind in schema.items()} for _ in range(3000)]
     with open("nested.jsonl", "w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)

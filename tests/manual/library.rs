@@ -150,7 +150,7 @@ fn run_with_fault(folder: &Folder, section: &str, name: &str, method: &str) -> S
     let topology = Loader::new(&registry).parse("faulty", &sections.to_string()).unwrap();
 
     let (options, (sender, ended)) = (RunOptions::in_folder(folder.path("state")), mpsc::channel());
-    std::thread::spawn(move || sender.send(topology.run(&options)));
+    std::thread::spawn(move || sender.send(topology.run(&options)).is_ok());
     ended.recv_timeout(Duration::from_secs(120)).unwrap_or_else(|error| panic!("{section} {method}: {error}"))
 }
 

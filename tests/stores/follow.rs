@@ -146,3 +146,11 @@ fn more_files_than_readers_take_turns() {
     }
     finish(&folder, run, 900);
 }
+
+#[test]
+fn changed_settings_do_not_make_it_forget_where_it_was() {
+    let folder = Folder::new();
+    finish(&folder, follow(folder.put("a.log", rows(0..5)), "a.log"), 5);
+    append(&folder, "a.log", rows(5..9));
+    finish(&folder, folder.start(&folder.text("topology.toml").replace("50ms", "60ms")), 9);
+}

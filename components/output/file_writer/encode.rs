@@ -79,7 +79,7 @@ impl Encoder {
         let Settings { format, largest_part, .. } = *self.settings;
         let mut start = out.len();
         if format == Format::Parquet {
-            let rows = largest_part / records.get(indexes[0] as usize).raw().len().max(32);
+            let rows = largest_part / records.get(indexes[0] as usize).size().max(32);
             for indexes in indexes.chunks(rows.max(1)) {
                 match &self.settings.columns[..] {
                     [] => self.splitter.whole(records, indexes, out),

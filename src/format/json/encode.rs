@@ -27,8 +27,7 @@ impl JsonEncoder {
     /// Appends a whole record. An unnamed column gets a key from its position, as in `column_7`.
     #[inline]
     pub fn encode(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
-        let from_json =
-            matches!(record.batch.layout.syntax, Syntax::Json { .. }) && record.view.source && !record.raw().is_empty();
+        let from_json = record.batch.layout.syntax == Syntax::Json && record.view.source && !record.raw().is_empty();
         if from_json && record.view.in_place && !record.meta().touched {
             out.extend_from_slice(record.raw().trim_ascii());
             out.push(b'\n');
@@ -75,6 +74,7 @@ impl JsonEncoder {
 
     fn compose(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
         let keys = keys(record);
+        let slice = record.batch.slice_of(record.meta()).filter(|_| record.view.source);
         self.values.each(record, |index, value| {
             match keys.get(index) {
                 Some(key) => out.extend_from_slice(key),
@@ -82,7 +82,12 @@ impl JsonEncoder {
                     [b",\"column_", itoa::Buffer::new().format(index + 1).as_bytes(), b"\":"].into_iter().flatten(),
                 ),
             }
-            JsonEncoder::string(value, out)
+            let line = record.meta().line;
+            match slice.and_then(|slice| Some((slice, record.columns()[index].at?))) {
+                Some((slice, at)) if slice.value(line, at) == value => slice.write_json(line, at, out),
+                _ => JsonEncoder::string(value, out)?,
+            }
+            Ok(())
         })
     }
 

@@ -74,7 +74,7 @@ mod tests {
         let (mut batch, mut framer) = (Batch::new(NAMES.len()), Framer::new(1 << 24));
         batch.layout = binder.bind(&binder.no_header("").unwrap()).unwrap();
         let body = Body::Reader(Box::new(std::io::Cursor::new(text.to_vec())));
-        let (mut chunker, mut all) = (Chunker::open("", body, |reader| reader, &binder, false).unwrap(), Vec::new());
+        let (mut chunker, mut all) = (Chunker::open("", body, Default::default(), &binder, false).unwrap(), Vec::new());
         loop {
             // The buffer keeps the bytes of earlier chunks past its end, as a worker's does.
             let cut = chunker.next(&mut batch.chunk, size).unwrap();

@@ -141,7 +141,7 @@ fn escape(text: &[u8]) -> Option<(char, usize)> {
 }
 
 /// Appends the value of what stands between a valid string's quotes.
-pub(super) fn unescape(mut inner: &[u8], out: &mut Vec<u8>) {
+pub(in crate::format) fn unescape(mut inner: &[u8], out: &mut Vec<u8>) {
     while let Some(at) = memchr::memchr(b'\\', inner) {
         let (character, length) = escape(&inner[at..]).expect("the string has been scanned");
         out.extend_from_slice(&inner[..at]);

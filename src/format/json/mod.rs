@@ -9,6 +9,7 @@ mod sniff;
 
 pub use encode::JsonEncoder;
 pub(super) use frame::frame;
+pub(super) use grammar::unescape;
 pub(crate) use keys::Keys;
 pub(super) use scanner::{Member, Scanner};
 pub(super) use sniff::{check_not_array, first_keys, sniff};

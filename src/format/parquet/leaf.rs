@@ -62,10 +62,9 @@ impl Leaf {
             ColumnReader::BoolColumnReader(reader) => {
                 loaded.fill(reader, rows, |&truth, out| out.extend_from_slice(if truth { b"true" } else { b"false" }))
             }
-            ColumnReader::Int32ColumnReader(reader) => loaded.fill(reader, rows, |&number, out| match meaning {
-                Meaning::Unsigned => meaning.integer((number as u32).into(), out),
-                _ => meaning.integer(number.into(), out),
-            }),
+            ColumnReader::Int32ColumnReader(reader) => {
+                loaded.fill(reader, rows, |&number, out| meaning.narrow(number, out))
+            }
             ColumnReader::Int64ColumnReader(reader) => {
                 loaded.fill(reader, rows, |&number, out| meaning.integer(number, out))
             }

@@ -1,109 +1,153 @@
-//! Parquet files, read as the JSON lines that hold the same rows.
-//!
-//! So typed and nested values, rejects and resuming all work as they do for JSON.
+//! Parquet files, cut into slices of rows.
 
+mod flat;
+mod group;
 mod leaf;
+mod runs;
 mod shape;
 mod value;
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
 
-use self::leaf::Leaf;
+use self::group::Group;
 use self::shape::Shape;
-use super::unpack::{Reader, Text, decompress};
+use super::slice::{Slice, Slicer};
+use super::unpack::{Reader, decompress};
 use crate::Result;
+use crate::metrics::Counter;
 
 const MAGIC: [u8; 4] = *b"PAR1";
-/// About how much text is made at a time.
-const BATCH: usize = 128 << 10;
+const DAMAGED: &str = "the Parquet file is damaged, or uses what cannot be read";
+/// A slice holds about so much text in the columns that are read, and no more rows than this.
+const TEXT: usize = 256 << 10;
+const MOST_ROWS: usize = 4096;
 
-/// `file` is what `reader` reads, if that is a regular file.
-pub(super) fn open(mut reader: Reader, file: Option<File>) -> Result<Text> {
+/// `file` is what `reader` reads, if that is a regular file. What does not pass through `reader` is
+/// added to `progress`. `None` if the source is empty.
+pub(super) fn open(reader: Reader, file: Option<File>, progress: Counter) -> Result<Option<Box<dyn Slicer>>> {
     let has_magic = |file: &File, at: u64| {
         let mut bytes = [0; 4];
         file.read_exact_at(&mut bytes, at).is_ok() && bytes == MAGIC
     };
-    let file = match file.filter(|file| has_magic(file, 0)) {
-        Some(file) => file,
+    let (file, progress) = match file.filter(|file| has_magic(file, 0)) {
+        Some(file) => (file, progress),
         None => {
             // The description of the rows comes last.
             let mut copy = tempfile::tempfile().context("cannot make a copy in the folder that TMPDIR names")?;
-            io::copy(&mut decompress(std::mem::replace(&mut reader, Box::new(io::empty())))?, &mut copy)?;
-            copy
+            io::copy(&mut decompress(reader)?, &mut copy)?;
+            (copy, Counter::default())
         }
     };
     let size = file.metadata()?.len();
-    let text = |reader| Ok(Text { reader, start: None, compressed: false });
     // As the `_SUCCESS` that Spark leaves beside its files.
     if size == 0 {
-        return text(reader);
+        return Ok(None);
     }
     ensure!(has_magic(&file, 0), "it is not Parquet, or it is encrypted; set format under [input] to what it is");
     ensure!(size >= 12 && has_magic(&file, size - 4), "it lacks the end of a Parquet file; it is cut or unfinished");
-    let file = SerializedFileReader::new(Stored { file: file.into(), at: 0, size }).context(DAMAGED)?;
-    let shape = Shape::of_rows(file.metadata().file_metadata().schema())?;
-    let (leaves, text_made) = Default::default();
-    text(Box::new(Rows { file, shape, stored: reader, next_group: 0, left: 0, batch: 1, leaves, text: text_made }))
+    let reader = SerializedFileReader::new(Stored { file: file.into(), at: 0, size }).context(DAMAGED)?;
+    let fields = reader.metadata().file_metadata().schema().get_fields();
+    ensure!(!fields.is_empty(), "its schema has no columns");
+    let (titles, mut columns) = (fields.iter().map(|field| field.name().into()).collect(), Vec::<Column>::new());
+    for field in fields {
+        let (first, (shape, leaves)) = (columns.last().map_or(0, |last| last.leaves.end), Shape::of_column(field)?);
+        columns.push(Column { shape, leaves: first..first + leaves, wanted: AtomicBool::new(false) });
+    }
+    let file = Arc::new(Opened { reader, titles, columns });
+    Ok(Some(Box::new(Rows {
+        file,
+        progress,
+        uncounted: size,
+        begun: 0,
+        group: None,
+        left: 0..0,
+        row_size: 0,
+        step: 64,
+    })))
 }
 
-const DAMAGED: &str = "the Parquet file is damaged, or uses what cannot be read";
+struct Opened {
+    reader: SerializedFileReader<Stored>,
+    titles: Vec<String>,
+    columns: Vec<Column>,
+}
+
+/// A column at the top of the schema.
+struct Column {
+    shape: Shape,
+    leaves: Range<usize>,
+    /// Set once it has been asked for. From then on it is decoded as each slice is cut, and so in order.
+    wanted: AtomicBool,
+}
 
 struct Rows {
-    file: SerializedFileReader<Stored>,
-    shape: Shape,
-    /// The stored bytes, which are passed over as the rows go by: progress is measured on them.
-    stored: Reader,
-    next_group: usize,
-    /// The rows that are left in the present row group, and how many to take next.
-    left: usize,
-    batch: usize,
-    leaves: Vec<Leaf>,
-    text: Cursor<Vec<u8>>,
+    file: Arc<Opened>,
+    progress: Counter,
+    uncounted: u64,
+    /// How many row groups have been begun, the last of them, its rows that are left, and their mean size.
+    begun: usize,
+    group: Option<Arc<Group>>,
+    left: Range<usize>,
+    row_size: usize,
+    /// How many rows to take next.
+    step: usize,
 }
 
 impl Rows {
-    /// Replaces the text by that of further rows, or by none at the end.
-    fn refill(&mut self) -> Result<()> {
-        self.text.set_position(0);
-        let text = self.text.get_mut();
-        text.clear();
-        while self.left == 0 {
-            if self.next_group == self.file.num_row_groups() {
-                io::copy(&mut self.stored, &mut io::sink())?;
-                return Ok(());
-            }
-            let group = self.file.get_row_group(self.next_group)?;
-            let (metadata, columns) = (group.metadata(), group.metadata().schema_descr().columns());
-            let leaf = |(index, column)| Ok(Leaf::new(Arc::clone(column), group.get_column_reader(index)?));
-            self.leaves = columns.iter().enumerate().map(leaf).collect::<Result<_>>()?;
-            (self.left, self.next_group) = (metadata.num_rows().try_into()?, self.next_group + 1);
-            io::copy(&mut self.stored.by_ref().take(metadata.compressed_size() as u64), &mut io::sink())?;
+    /// Goes on to a row group that has rows left, if there is one.
+    fn current(&mut self) -> Result<Option<Arc<Group>>> {
+        while self.left.is_empty() {
+            let next = self.file.reader.metadata().row_groups().get(self.begun);
+            let stored = next.map_or(u64::MAX, |next| next.compressed_size() as u64).min(self.uncounted);
+            self.progress.add(stored);
+            self.uncounted -= stored;
+            let Some(next) = next else { return Ok(None) };
+            self.left = 0..next.num_rows().try_into().context(DAMAGED)?;
+            self.row_size = usize::try_from(next.total_byte_size()).context(DAMAGED)? / self.left.len().max(1);
+            self.group = Some(Arc::new(Group::new(self.file.clone(), self.begun)));
+            self.begun += 1;
         }
-        let rows = self.batch.min(self.left);
-        self.leaves.iter_mut().try_for_each(|leaf| leaf.load(rows))?;
-        for _ in 0..rows {
-            self.shape.write(&mut self.leaves, text).context("its columns do not agree on a row")?;
-            text.push(b'\n');
-        }
-        self.left -= rows;
-        self.batch = (rows * BATCH / text.len()).clamp(1, self.batch * 2);
-        Ok(())
+        Ok(self.group.clone())
     }
 }
 
-impl Read for Rows {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.text.position() == self.text.get_ref().len() as u64 {
-            self.refill().map_err(|error| io::Error::other(format!("{DAMAGED}: {error}")))?;
+impl Slicer for Rows {
+    fn titles(&self) -> &[String] {
+        &self.file.titles
+    }
+
+    fn skip_to(&mut self, mut row: u64) -> Result<()> {
+        while row > 0 {
+            self.current()?.context("it is shorter than when it was last read")?;
+            let skipped = row.min(self.left.len() as u64);
+            self.left.start += skipped as usize;
+            row -= skipped;
         }
-        self.text.read(buffer)
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<Option<Slice>> {
+        let Some(stored) = self.current()? else { return Ok(None) };
+        let rows = self.left.start..self.left.end.min(self.left.start + self.step);
+        self.left.start = rows.end;
+        let columns = self.file.columns.iter().map(|_| OnceLock::new()).collect();
+        let slice =
+            Slice { stored, bytes: rows.len().saturating_mul(self.row_size), rows, columns, objects: OnceLock::new() };
+        let mut text = 1;
+        for (index, _) in self.file.columns.iter().enumerate().filter(|(_, column)| column.wanted.load(Relaxed)) {
+            text += slice.load(index)?.cells.iter().map(|cell| (cell.end - cell.start) as usize + 1).sum::<usize>();
+        }
+        self.step = (slice.len() * TEXT / text).clamp(1, MOST_ROWS.min(self.step * 2));
+        Ok(Some(slice))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Puts a row together from its columns, as JSON.
+//! Puts a value together from the columns below it, as JSON.
 //!
 //! Each column gives two levels with every entry: how many of the optional or repeated nodes above it
 //! are present, and at which repeated node it starts a new item.
@@ -113,8 +113,10 @@ impl Builder {
 }
 
 impl Shape {
-    pub fn of_rows(schema: &Type) -> Result<Shape> {
-        Builder(0).object(schema, Levels::default())
+    /// Also says how many stored columns it has.
+    pub fn of_column(column: &Type) -> Result<(Shape, usize)> {
+        let mut builder = Builder(0);
+        Ok((builder.member(column, Levels::default())?, builder.0))
     }
 
     /// Appends the next value. `None` if a column runs out, which takes a damaged file.

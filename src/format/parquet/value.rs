@@ -74,6 +74,11 @@ impl Meaning {
     }
 
     #[inline]
+    pub fn narrow(self, number: i32, out: &mut Vec<u8>) {
+        self.integer(if matches!(self, Meaning::Unsigned) { (number as u32).into() } else { number.into() }, out);
+    }
+
+    #[inline]
     pub fn integer(self, number: i64, out: &mut Vec<u8>) {
         let duration = |per_second: i64| {
             SignedDuration::new(number / per_second, (number % per_second * (1_000_000_000 / per_second)) as i32)
