@@ -61,7 +61,7 @@ fn eight_digits(word: u64) -> Option<i64> {
 
 /// The Unix microseconds of 9 or 10 digits, which can only be Unix seconds.
 #[inline(always)]
-pub fn plain_seconds(text: &[u8]) -> Option<i64> {
+fn plain_seconds(text: &[u8]) -> Option<i64> {
     matches!(text.len(), 9 | 10).then(|| digits(text))?.map(|seconds| seconds * SECOND)
 }
 
@@ -161,7 +161,23 @@ pub fn date(text: &[u8]) -> Result<i32, Refusal> {
 /// An RFC 3339 time, an ISO date or Unix seconds, in Unix microseconds. No offset means UTC.
 #[inline]
 pub fn timestamp(text: &[u8]) -> Result<i64, Refusal> {
-    plain_seconds(text).map_or_else(|| any_timestamp(text.trim_ascii()), Ok)
+    plain_time(text).map_or_else(|| any_timestamp(text.trim_ascii()), Ok)
+}
+
+/// The Unix microseconds of the usual spellings: whole Unix seconds, and `2024-02-29T10:00:00Z`.
+#[inline(always)]
+pub fn plain_time(text: &[u8]) -> Option<i64> {
+    let &[a, b, c, d, b'-', e, f, b'-', g, h, b'T' | b' ', i, j, b':', k, l, b':', m, n] =
+        text.strip_suffix(b"Z").unwrap_or(text)
+    else {
+        return plain_seconds(text);
+    };
+    let day = eight_digits(u64::from_le_bytes([a, b, c, d, e, f, g, h]) ^ ZEROS)?;
+    let clock = eight_digits(u64::from_le_bytes([b'0', b'0', i, j, k, l, m, n]) ^ ZEROS)?;
+    let date = civil::Date::new((day / 10_000) as i16, (day / 100 % 100) as i8, (day % 100) as i8).ok()?;
+    let (hour, minute, second) = (clock / 10_000, clock / 100 % 100, clock % 100);
+    let midnight = date.duration_since(EPOCH.date()).as_secs();
+    (hour < 24 && minute < 60 && second < 60).then(|| (midnight + hour * 3600 + minute * 60 + second) * SECOND)
 }
 
 fn any_timestamp(text: &[u8]) -> Result<i64, Refusal> {

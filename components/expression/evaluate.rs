@@ -149,7 +149,7 @@ impl Expression {
 
 #[cold]
 fn reason(label: &str, why: Refusal) -> Reason {
-    if label.is_empty() { why.into() } else { format!("{label}: {why}").into() }
+    if label.is_empty() { why.into() } else { [label, ": ", why].concat().into() }
 }
 
 impl Operation {

@@ -1,5 +1,7 @@
+use std::hash::BuildHasher;
+
 use anyhow::{Context, ensure};
-use hashbrown::HashMap;
+use hashbrown::HashTable;
 use processor::config::Period;
 use processor::format::{CsvOptions, Table};
 use processor::{Field, Filter, Record, Result, Run, Setup, Verdict};
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key;
 use super::side_input::SideInput;
+use crate::components::expression::list;
 use crate::components::store::{self, Location};
 
 /// Adds fields from the row of a table that has the record's key.
@@ -77,17 +80,31 @@ struct Loader {
 /// The values to add, for each key.
 #[derive(Default)]
 struct Rows {
-    /// The row's first entry in `ends`.
-    keys: HashMap<Box<[u8]>, usize>,
-    /// Where each value ends in `text`, and so the next begins, after a leading zero.
-    ends: Vec<usize>,
-    text: Vec<u8>,
+    /// Each row's key and then its values, side by side so that one fetch from memory has both.
+    list: Vec<u8>,
+    /// Where each row starts in `list`.
+    starts: HashTable<usize>,
+    hasher: foldhash::fast::RandomState,
 }
 
 impl Rows {
+    fn items(&self, start: usize) -> impl Iterator<Item = &[u8]> {
+        list::items(&self.list[start..])
+    }
+
+    /// The values of a key's row, and then those of later rows.
     #[inline]
-    fn values(&self, first: usize) -> impl Iterator<Item = &[u8]> {
-        self.ends[first..].windows(2).map(|ends| &self.text[ends[0]..ends[1]])
+    fn get(&self, key: &[u8]) -> Option<impl Iterator<Item = &[u8]> + use<'_>> {
+        let start = self.starts.find(self.hasher.hash_one(key), |&start| self.items(start).next() == Some(key))?;
+        Some(self.items(*start).skip(1))
+    }
+
+    fn insert<'a>(&mut self, key: &[u8], values: impl Iterator<Item = &'a [u8]>) {
+        let start = self.list.len();
+        list::push(&mut self.list, key);
+        values.for_each(|value| list::push(&mut self.list, value));
+        let hash = |&start: &usize| self.hasher.hash_one(list::items(&self.list[start..]).next().unwrap_or_default());
+        self.starts.insert_unique(hash(&start), start, hash);
     }
 }
 
@@ -106,26 +123,23 @@ impl Loader {
     fn index(&self, table: &Table) -> Result<Rows> {
         let columns = |names: &[String]| names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>();
         let (on, add) = (columns(&self.on)?, columns(&self.add)?);
-        let mut rows = Rows { ends: vec![0], ..Rows::default() };
+        let (mut rows, mut key) =
+            (Rows { starts: HashTable::with_capacity(table.rows.len()), ..Rows::default() }, Vec::new());
         let has_key = |(row, _): &(&Vec<Vec<u8>>, usize)| on.iter().all(|&column| !row[column].is_empty());
         for (row, number) in table.rows.iter().zip(1..).filter(has_key) {
-            let mut key = Vec::new();
+            key.clear();
             key::append(on.iter().map(|&column| &row[column][..]), &mut key);
             let values = add.iter().map(|&column| &row[column][..]);
-            if let Some(&first) = rows.keys.get(&key[..]) {
+            if let Some(earlier) = rows.get(&key) {
                 ensure!(
-                    rows.values(first).take(add.len()).eq(values),
+                    earlier.take(add.len()).eq(values),
                     "row {number} below the header gives other values to the {} of an earlier row; \
                      remove one of them, or add a column to On",
                     self.on.join(" and ")
                 );
                 continue;
             }
-            rows.keys.insert(key.into(), rows.ends.len() - 1);
-            for value in values {
-                rows.text.extend_from_slice(value);
-                rows.ends.push(rows.text.len());
-            }
+            rows.insert(&key, values);
         }
         Ok(rows)
     }
@@ -178,12 +192,16 @@ impl Filter for Lookup {
 
     #[inline]
     fn process(&mut self, record: &mut Record) -> Verdict {
-        self.key.clear();
-        key::append(self.on.iter().map(|&field| record.get(field)), &mut self.key);
-        match (self.rows.keys.get(&self.key[..]), self.missing) {
-            (Some(&first), _) => {
-                self.add.iter().zip(self.rows.values(first)).for_each(|(&to, value)| record.set(to, value))
+        let key = match self.on[..] {
+            [field] => record.get(field),
+            _ => {
+                self.key.clear();
+                key::append(self.on.iter().map(|&field| record.get(field)), &mut self.key);
+                &self.key
             }
+        };
+        match (self.rows.get(key), self.missing) {
+            (Some(values), _) => self.add.iter().zip(values).for_each(|(&to, value)| record.set(to, value)),
             (None, Missing::Empty) => self.add.iter().for_each(|&to| record.clear(to)),
             (None, Missing::Drop) => return Verdict::Drop,
             (None, Missing::Reject) => return Verdict::reject(self.reason.clone()),

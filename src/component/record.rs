@@ -62,7 +62,7 @@ impl Record<'_> {
     #[inline]
     pub fn copy_parts(&mut self, from: Field, parts: impl IntoIterator<Item = (std::ops::Range<usize>, Field)>) {
         let whole = self.batch.span(self.row, from);
-        parts.into_iter().for_each(|(range, to)| self.batch.edit(self.row, to, whole.part(range)));
+        self.batch.edit_all(self.row, parts.into_iter().map(|(range, to)| (to, whole.part(range))));
     }
 
     /// Empties a field.

@@ -3,6 +3,7 @@
 //! Keys match in any case. `""` means "not set", and so does a zero given to a type that has none,
 //! such as [`Period`] or `NonZeroUsize`.
 
+mod byte_runs;
 mod deserialize;
 mod mistake;
 mod node;

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use regex::bytes::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::byte_runs::ByteRuns;
 
 /// Stands for any byte that is not part of a character. No UTF-8 text holds it.
 const INVALID: u8 = 0xff;
@@ -22,6 +24,7 @@ pub struct Pattern {
     regex: Regex,
     /// Whether some part of it, such as `.`, can match an invalid byte.
     takes_invalid: bool,
+    runs: Option<Box<ByteRuns>>,
 }
 
 impl Pattern {
@@ -45,6 +48,7 @@ impl Pattern {
             text: text.into(),
             regex: regex.map_err(|error| error.to_string())?,
             takes_invalid: widened != hir,
+            runs: ByteRuns::of(&hir).map(Box::new),
         })
     }
 
@@ -57,6 +61,17 @@ impl Pattern {
     #[inline]
     pub fn is_match(&self, value: &[u8]) -> bool {
         self.regex.is_match(&self.haystack(value))
+    }
+
+    /// Visits every match in a [`Pattern::haystack`], but for the empty ones inside a character.
+    #[inline]
+    pub fn each_match(&self, haystack: &[u8], visit: impl FnMut(Range<usize>)) {
+        if let Some(runs) = &self.runs {
+            return runs.each(haystack, visit);
+        }
+        let is_inside = |at: usize| at > 0 && haystack.get(at).is_some_and(|byte| byte & 0xC0 == 0x80);
+        let all = self.regex.find_iter(haystack).map(|found| found.range());
+        all.filter(|found| !(found.is_empty() && is_inside(found.start))).for_each(visit)
     }
 
     /// What to give the [`Regex`]'s own methods so that, as in Go, each byte of invalid UTF-8 counts

@@ -157,6 +157,18 @@ impl Batch {
         }
     }
 
+    /// [`Batch::edit`] for many fields.
+    #[inline]
+    pub fn edit_all(&mut self, row: u32, edits: impl Iterator<Item = (Field, Span)>) {
+        if !self.layout.aliases.is_empty() {
+            return edits.for_each(|(field, span)| self.edit(row, field, span));
+        }
+        let (cells, row) = (&mut self.cells[row as usize * self.stride..], &mut self.rows[row as usize]);
+        for (field, span) in edits {
+            (cells[field.index()], row.touched) = (Span { len: span.len | FLAG, ..span }, true);
+        }
+    }
+
     pub fn keep_only(&mut self, row: u32, fields: &[Field]) {
         let kept: smallvec::SmallVec<[Span; 32]> = fields.iter().map(|&field| self.span(row, field)).collect();
         self.cells[row as usize * self.stride..][..self.stride].fill(Span::EMPTY);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use processor::config::Pattern;
-use regex::bytes::{CaptureLocations, Match, Regex};
+use regex::bytes::{CaptureLocations, Regex};
 
 use super::super::Type::{Bool, List, Number, Text};
 use super::super::list;
@@ -71,11 +71,17 @@ fn group_number(constants: Constants, regex: &Regex) -> Result<usize, String> {
 }
 
 /// Where one group of a match lies. Unlike `captures_iter` this allocates nothing, and group 0 costs nothing.
-fn group(regex: &Regex, groups: &mut CaptureLocations, haystack: &[u8], found: Match, number: usize) -> Range<usize> {
+fn group(
+    regex: &Regex,
+    groups: &mut CaptureLocations,
+    haystack: &[u8],
+    found: Range<usize>,
+    number: usize,
+) -> Range<usize> {
     if number == 0 {
-        return found.range();
+        return found;
     }
-    regex.captures_read_at(groups, haystack, found.start());
+    regex.captures_read_at(groups, haystack, found.start);
     groups.get(number).map_or(0..0, |(start, end)| start..end)
 }
 
@@ -84,7 +90,8 @@ fn extract(constants: Constants) -> Prepared {
     let (number, mut groups) = (group_number(constants, &regex)?, regex.capture_locations());
     kernel(move |args, _| {
         let (text, haystack) = (args[0].text(), &regex.haystack(args[0].text()));
-        let found = regex.find(haystack).map_or(0..0, |found| group(&regex, &mut groups, haystack, found, number));
+        let found =
+            regex.find(haystack).map_or(0..0, |found| group(&regex, &mut groups, haystack, found.range(), number));
         Ok(Value::Text(&text[found]))
     })
 }
@@ -94,36 +101,35 @@ fn extract_all(constants: Constants) -> Prepared {
     let (number, mut groups) = (group_number(constants, &regex)?, regex.capture_locations());
     kernel(move |args, out| {
         let (text, haystack) = (args[0].text(), &regex.haystack(args[0].text()));
-        for found in matches(&regex, haystack) {
-            list::push(out, &text[group(&regex, &mut groups, haystack, found, number)]);
-        }
+        regex.each_match(haystack, |found| list::push(out, &text[group(&regex, &mut groups, haystack, found, number)]));
         Ok(Value::List(out))
     })
-}
-
-/// Every match, but for the empty ones inside a character, which a search of bytes finds too.
-fn matches<'a>(regex: &'a Regex, haystack: &'a [u8]) -> impl Iterator<Item = Match<'a>> {
-    let is_inside = |at: usize| at > 0 && haystack.get(at).is_some_and(|byte| byte & 0xC0 == 0x80);
-    regex.find_iter(haystack).filter(move |found| !(found.is_empty() && is_inside(found.start())))
 }
 
 fn replace(constants: Constants) -> Prepared {
     let regex = regex(constants, 3, false)?;
     let mut groups = regex.capture_locations();
-    let limit = if literal(constants, 3, "options")?.contains('g') { usize::MAX } else { 1 };
+    let (all, mut matches) = (literal(constants, 3, "options")?.contains('g'), Vec::new());
     kernel(move |args, out| {
         let (text, haystack) = (args[0].text(), &regex.haystack(args[0].text()));
         let mut copied = 0;
-        for found in matches(&regex, haystack).take(limit) {
-            append(out, &text[copied..found.start()])?;
-            copied = found.end();
+        match all {
+            true => regex.each_match(haystack, |found| matches.push(found)),
+            false => matches.extend(regex.find(haystack).map(|found| found.range())),
+        }
+        for found in matches.drain(..) {
+            append(out, &text[copied..found.start])?;
+            copied = found.end;
             let mut rest = args[2].text();
             while let Some(at) = memchr::memchr(b'\\', rest) {
                 append(out, &rest[..at])?;
                 match rest.get(at + 1) {
                     Some(b'\\') => append(out, b"\\")?,
                     Some(digit @ b'0'..=b'9') if usize::from(digit - b'0') < groups.len() => {
-                        append(out, &text[group(&regex, &mut groups, haystack, found, usize::from(digit - b'0'))])?;
+                        append(
+                            out,
+                            &text[group(&regex, &mut groups, haystack, found.clone(), usize::from(digit - b'0'))],
+                        )?;
                     }
                     _ => return Err(r"in the replacement, \ must come before a group's number or another \"),
                 }
@@ -140,13 +146,13 @@ fn split(constants: Constants) -> Prepared {
     let regex = regex(constants, 2, false)?;
     kernel(move |args, out| {
         let (text, mut start) = (args[0].text(), 0);
-        // An empty match stands only between characters.
-        for found in
-            matches(&regex, &regex.haystack(text)).filter(|found| found.end() > 0 && found.start() < text.len())
-        {
-            list::push(out, &text[start..found.start()]);
-            start = found.end();
-        }
+        regex.each_match(&regex.haystack(text), |found| {
+            // An empty match stands only between characters.
+            if found.end > 0 && found.start < text.len() {
+                list::push(out, &text[start..found.start]);
+                start = found.end;
+            }
+        });
         list::push(out, &text[start..]);
         Ok(Value::List(out))
     })

@@ -149,7 +149,7 @@ impl Gatherer {
 
     #[inline(always)]
     fn time_of(&mut self, record: RecordRef) -> Result<i64, Reason> {
-        let time = match self.time.text_of(Type::Timestamp, record).and_then(convert::plain_seconds) {
+        let time = match self.time.text_of(Type::Timestamp, record).and_then(convert::plain_time) {
             Some(time) => time,
             None => match evaluate(&mut self.time, record)? {
                 Value::Timestamp(time) => time,
