@@ -8,6 +8,7 @@ use std::io::Write;
 use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
 use jiff::fmt::temporal::Pieces;
+use processor::{Field, RecordRef};
 
 use super::decimal::{Decimal, MAX_SCALE, Rounding, power};
 
@@ -42,6 +43,15 @@ pub fn digits(text: &[u8]) -> Option<i64> {
         }
         (None, None) if !text.is_empty() => by_digit(text),
         _ => None,
+    }
+}
+
+/// [`digits`] of a field. Up to eight take no branch on how many they are.
+#[inline(always)]
+pub fn digits_of(record: RecordRef, field: Field) -> Option<i64> {
+    match record.padded(field) {
+        Some((&word, length @ 1..=8)) => eight_digits((u64::from_le_bytes(word) ^ ZEROS) << (64 - 8 * length)),
+        _ => digits(record.get(field)),
     }
 }
 

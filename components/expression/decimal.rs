@@ -112,8 +112,12 @@ impl Decimal {
         Some((self.padded(other.scale)?.units, other.padded(self.scale)?.units, self.scale.max(other.scale)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn compare(self, other: Decimal) -> Ordering {
+        if self.scale == other.scale { self.units().cmp(&other.units()) } else { self.compare_across_scales(other) }
+    }
+
+    fn compare_across_scales(self, other: Decimal) -> Ordering {
         match self.align(other) {
             Some((left, right, _)) => left.cmp(&right),
             None => self.split().cmp(&other.split()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use processor::{Field, Reason, RecordRef};
 use smallvec::SmallVec;
 
-use super::convert::{Refusal, digits};
+use super::convert::{Refusal, digits_of};
 use super::decimal::Decimal;
 use super::function::Kernel;
 use super::value::Target;
@@ -125,10 +125,29 @@ impl Expression {
     /// the usual values without building a [`Value`].
     #[inline(always)]
     pub fn text_of<'a>(&self, kind: Type, record: RecordRef<'a>) -> Option<&'a [u8]> {
+        self.field_as(kind).map(|field| record.get(field))
+    }
+
+    /// The field that [`Expression::text_of`] reads.
+    #[inline(always)]
+    pub fn field_as(&self, kind: Type) -> Option<Field> {
         match self.node {
-            Node::Field(field, _) if self.kind == kind => Some(record.get(field)),
+            Node::Field(field, _) if self.kind == kind => Some(field),
             _ => None,
         }
+    }
+
+    /// Whether a condition is true of a record. A plain comparison takes no call.
+    #[inline(always)]
+    pub fn holds(&mut self, record: RecordRef) -> Result<bool, Reason> {
+        let row = Row::Record(record);
+        if let Node::Operation(operation) = &self.node
+            && let (Operator::Compare(answers), [left, right]) = (&operation.operator, &operation.args[..])
+            && let Some(truth) = compare_plainly(answers, left, right, &row)
+        {
+            return Ok(truth);
+        }
+        Ok(self.evaluate(&row)?.is_true())
     }
 
     /// The value for one row, or why the row is a reject.
@@ -158,11 +177,11 @@ impl Operation {
         buffer.clear();
         match (operator, &mut args[..]) {
             (Operator::Compare(answers), [left, right]) => {
-                let ordering = match compare_plainly(left, right, row) {
-                    None => left.evaluate(row)?.compare(&right.evaluate(row)?),
-                    known => known,
-                };
-                Ok(ordering.map_or(Value::Null, |ordering| Value::Bool(answers[(ordering as i8 + 1) as usize])))
+                if let Some(truth) = compare_plainly(answers, left, right, row) {
+                    return Ok(Value::Bool(truth));
+                }
+                let ordering = left.evaluate(row)?.compare(&right.evaluate(row)?);
+                Ok(ordering.map_or(Value::Null, |ordering| Value::Bool(answer(answers, ordering))))
             }
             (Operator::Call { kernel, strict: true }, [left, right]) => {
                 let left = left.evaluate(row)?;
@@ -219,17 +238,29 @@ impl Operation {
 
 /// Most comparisons are of a field with a constant, which needs no [`Value`] of the field.
 #[inline(always)]
-fn compare_plainly(left: &Expression, right: &Expression, row: &Row) -> Option<Ordering> {
+fn compare_plainly(answers: &[bool; 3], left: &Expression, right: &Expression, row: &Row) -> Option<bool> {
     let Row::Record(record) = *row else { return None };
     match &right.node {
         Node::Text(constant) => {
-            left.text_of(Type::Text, record).filter(|text| !text.is_empty()).map(|text| text.cmp(constant))
+            let text = left.text_of(Type::Text, record).filter(|text| !text.is_empty())?;
+            // For `=` and `<>`, a difference in length settles it.
+            let is_equality = answers[0] == answers[2];
+            Some(if is_equality {
+                answers[usize::from(*text == **constant)]
+            } else {
+                answer(answers, text.cmp(constant))
+            })
         }
         Node::Constant(Value::Number(constant)) => {
-            Some(Decimal::from(digits(left.text_of(Type::Number, record)?)?).compare(*constant))
+            Some(answer(answers, Decimal::from(digits_of(record, left.field_as(Type::Number)?)?).compare(*constant)))
         }
         _ => None,
     }
+}
+
+#[inline(always)]
+fn answer(answers: &[bool; 3], ordering: Ordering) -> bool {
+    answers[(ordering as i8 + 1) as usize]
 }
 
 fn choose<'a>(subject: Value, arms: &'a mut [Expression], row: &Row<'a>) -> Result<Value<'a>, Reason> {

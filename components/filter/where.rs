@@ -3,7 +3,7 @@ use processor::{Filter, Record, Result, Setup, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::components::expression::{Expression, Row, Type, compile_as, reported, syntax};
+use crate::components::expression::{Expression, Type, compile_as, reported, syntax};
 
 /// Keeps the records for which an SQL condition is true.
 ///
@@ -40,9 +40,9 @@ impl Filter for Where {
 
     #[inline]
     fn process(&mut self, record: &mut Record) -> Verdict {
-        match self.condition.evaluate(&Row::Record(record.read())) {
-            Ok(value) if value.is_true() => Verdict::Keep,
-            Ok(_) => self.reject.clone().map_or(Verdict::Drop, Verdict::reject),
+        match self.condition.holds(record.read()) {
+            Ok(true) => Verdict::Keep,
+            Ok(false) => self.reject.clone().map_or(Verdict::Drop, Verdict::reject),
             Err(reason) => Verdict::Reject(reason),
         }
     }

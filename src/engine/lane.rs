@@ -94,14 +94,14 @@ impl Lane {
     }
 
     /// Frames the chunk that `batch` holds, with whatever the one before left open.
-    pub fn frame(&self, batch: &mut Batch, framer: &mut Framer, cut: Cut, closed: bool, turn: &mut Turn) -> Result<()> {
+    pub fn frame(&self, batch: &mut Batch, framer: &mut Framer, cut: Cut, closed: bool, turn: &mut Turn) {
         (batch.source, batch.layout) = (self.source.clone(), self.layout.lock().clone());
         let refused = cut.refused.map(|reason| (batch.chunk[..cut.length].to_vec(), reason));
         let (mut length, closed) = if refused.is_some() { (0, true) } else { (cut.length, closed) };
         let mut framed = framer.frame(batch, length, closed);
         if let Some(slice) = cut.slice {
             framed.lines = slice.len() as u32;
-            slice.fill(batch)?;
+            slice.frame(batch);
         }
 
         turn.wait();
@@ -132,7 +132,6 @@ impl Lane {
         progress.offset = progress.offset.max(cut.offset);
         drop(progress);
         turn.pass();
-        Ok(())
     }
 }
 

@@ -86,6 +86,8 @@ pub(crate) struct Stage<W = Work> {
     pub work: W,
     pub name: &'static str,
     pub label: String,
+    /// How many fields the topology had named by then. It can hold no later one.
+    pub fields: usize,
     /// Names its state.
     pub key: String,
     /// What the records that reach it hold.

@@ -13,7 +13,7 @@ use super::shared::{Shared, Stopped};
 use super::stage::{AnyFilter, Pass, guard};
 use super::{Edge, Turn};
 use crate::component::{AnyOutput, Sorter};
-use crate::format::{Cut, Framer, Unreadable};
+use crate::format::{Cut, Framer, Slice, Unreadable};
 use crate::record::{Batch, Layout, View};
 use crate::{Emitter, Reason, RecordRef, Records, Result, Source};
 
@@ -111,8 +111,7 @@ impl Worker {
         let (counts, last) = (&self.shared.counts, cut.last);
         counts.bytes_read.add(cut.slice.as_ref().map_or(cut.length, |slice| slice.bytes) as u64);
         lane.settle(&self.shared.binder(), &batch.chunk[..cut.length]);
-        let unread = || format!("cannot read {}", lane.source.name);
-        lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn).with_context(unread)?;
+        lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
         counts.read.add((batch.rows.len() + self.framer.faults.len()) as u64);
         counts.unparsable.add(self.framer.faults.len() as u64);
         for (row, reason) in self.framer.faults.drain(..) {
@@ -124,7 +123,10 @@ impl Worker {
         let count = batch.rows.len();
         all.extend(all.len() as u32..count as u32);
         guard(|| self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)).map_err(|error| {
-            error.downcast().map_or_else(|other| other, |Unreadable(cause)| cause.context(unread()))
+            error.downcast().map_or_else(
+                |other| other,
+                |Unreadable(cause)| cause.context(format!("cannot read {}", lane.source.name)),
+            )
         })?;
         self.send_rejects(&lane.source, false, &mut turn)?;
         if last {
@@ -152,8 +154,15 @@ impl Worker {
         turn: &mut Turn,
     ) -> Result<()> {
         let pipeline = self.pipeline.clone();
+        let rows_of = |edge: &Edge| edge.tag.map_or(kept, |tag| &tagged[tag]);
+        match edges {
+            _ if batch.slice.is_none() => Ok(()),
+            [edge] => Slice::fill(batch, rows_of(edge), pipeline.nodes[edge.to].stage.fields),
+            _ => Slice::fill(batch, &[kept, &tagged.concat()].concat(), usize::MAX),
+        }
+        .map_err(anyhow::Error::msg)?;
         for (index, edge) in edges.iter().enumerate() {
-            let rows = edge.tag.map_or(kept, |tag| &tagged[tag]);
+            let rows = rows_of(edge);
             if rows.is_empty() {
                 continue;
             }

@@ -43,7 +43,7 @@ pub(crate) struct Cut {
     /// If set, the chunk is the start of one line that is a reject.
     pub refused: Option<Reason>,
     /// If set, the chunk is empty and these are the records.
-    pub slice: Option<Slice>,
+    pub slice: Option<Box<Slice>>,
 }
 
 impl Chunker {
@@ -154,7 +154,12 @@ impl Chunker {
         if let Some(slicer) = &mut self.slicer {
             let slice = slicer.next().map_err(|error| io::Error::other(format!("{error:#}")))?;
             self.offset += slice.as_ref().map_or(0, Slice::len) as u64;
-            return Ok(Cut { offset: self.offset, last: slice.is_none(), slice, ..Cut::default() });
+            return Ok(Cut {
+                offset: self.offset,
+                last: slice.is_none(),
+                slice: slice.map(Box::new),
+                ..Cut::default()
+            });
         }
         let mut filled = self.pending.len();
         grow(buffer, size.max(filled + 1));

@@ -50,8 +50,8 @@ impl Table {
             let length = batch.chunk.len();
             let framed = framer.frame(&mut batch, length, cut.last);
             if let Some(slice) = cut.slice {
-                (0..view.columns.len()).try_for_each(|column| slice.load(column).map(drop))?;
-                slice.fill(&mut batch)?;
+                (0..view.columns.len()).try_for_each(|column| slice.texts(column).map(drop))?;
+                slice.frame(&mut batch);
             }
             if let Some((row, reason)) = framer.faults.first() {
                 bail!("line {}: {reason}", batch.first_line + u64::from(row.line));

@@ -68,8 +68,11 @@ impl Values {
                     && record.view.source
                     && !record.meta().detached =>
             {
-                record.columns().iter().enumerate().try_for_each(|(index, column)| match (column.at, column.field) {
-                    (Some(at), None) => visit(index, slice.value(record.meta().line, at), false),
+                let is_edited = |field| record.batch.span(record.row, field).is_edited();
+                record.columns().iter().enumerate().try_for_each(|(index, column)| match column.at {
+                    Some(at) if !column.field.is_some_and(is_edited) => {
+                        visit(index, slice.value(record.meta().line, at), false)
+                    }
                     _ => visit(index, field(column), false),
                 })
             }
@@ -152,16 +155,13 @@ impl Values {
 /// copies a fixed length and so has no branch on the value's own.
 #[inline]
 pub fn append_value(record: RecordRef, field: Field, out: &mut Vec<u8>) {
-    let (value, chunk) = (record.get(field), &record.batch.chunk);
-    // A value that a filter wrote lies outside the chunk.
-    let onwards = chunk.get(value.as_ptr().addr().wrapping_sub(chunk.as_ptr().addr())..);
-    match onwards.and_then(<[u8]>::first_chunk::<64>) {
-        Some(padded) if value.len() <= padded.len() => {
-            let end = out.len() + value.len();
+    match record.padded::<64>(field) {
+        Some((padded, length @ ..=64)) => {
+            let end = out.len() + length;
             out.extend_from_slice(padded);
             out.truncate(end);
         }
-        _ => out.extend_from_slice(value),
+        _ => out.extend_from_slice(record.get(field)),
     }
 }
 

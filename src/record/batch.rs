@@ -111,9 +111,15 @@ impl Batch {
 
     #[inline]
     pub fn bytes(&self, span: Span) -> &[u8] {
+        let (onwards, length) = self.onwards(span);
+        &onwards[..length]
+    }
+
+    /// All of its buffer from where a value starts, and the value's length.
+    #[inline(always)]
+    pub fn onwards(&self, span: Span) -> (&[u8], usize) {
         let buffer = if span.start & FLAG == 0 { &self.chunk } else { &self.arena };
-        let start = (span.start & !FLAG) as usize;
-        &buffer[start..start + (span.len & !FLAG) as usize]
+        (&buffer[(span.start & !FLAG) as usize..], (span.len & !FLAG) as usize)
     }
 
     #[inline]

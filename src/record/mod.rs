@@ -30,6 +30,14 @@ impl<'a> RecordRef<'a> {
         self.batch.get(self.row, field)
     }
 
+    /// The `N` bytes at which a field's value starts, if there are so many, and its length. What follows
+    /// the value means nothing. With it, a hot loop needs no branch on the length of a short value.
+    #[inline]
+    pub fn padded<const N: usize>(&self, field: Field) -> Option<(&'a [u8; N], usize)> {
+        let (onwards, length) = self.batch.onwards(self.batch.span(self.row, field));
+        Some((onwards.first_chunk()?, length))
+    }
+
     /// Where the record came from.
     pub fn source(&self) -> &'a Source {
         &self.batch.source

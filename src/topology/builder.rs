@@ -341,6 +341,7 @@ impl<'a> Builder<'a> {
             work,
             name,
             label,
+            fields: self.scope.fields.named.len(),
             key,
             shape,
             wishes,

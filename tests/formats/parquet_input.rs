@@ -149,6 +149,33 @@ fn a_batch_that_is_killed_goes_on_at_its_row() {
     assert!(folder.text("out.csv") == rows);
 }
 
+/// A field is filled in only for the rows that reach the first stage to name it.
+#[test]
+fn filters_and_branches_give_what_they_give_on_csv() {
+    let row = |n: u32| format!("{n},{},k{};j,{},{}\n", n % 11, n % 3, "é".repeat(n as usize % 50), n % 997);
+    let rows = format!("n,few,tags,note,last\n{}", (0..20_000).map(row).collect::<String>());
+    let folder = Folder::new();
+    folder
+        .put("in.csv", rows)
+        .run(&copy("in.csv", "in.parquet", "Columns = ['n:int', 'few:int', 'tags', 'note', 'last']"))
+        .status(0);
+    let stages = r#"
+        filter = [
+            { name = "Where", config.Expr = "few > 6" },
+            { name = "Explode", config.Value = "string_split(tags, ';') AS tags" },
+            { name = "Where", id = "some", config.Expr = "note <> 'é'" },
+            { name = "Where", config.Expr = "last < 500" },
+        ]
+        output = [
+            { name = "FileWriter", from = "some", config = { PathString = "TO/some.csv", Columns = ["last", "tags"] } },
+            { name = "FileWriter", config.PathString = "TO/all.csv" },
+        ]"#;
+    for format in ["csv", "parquet"] {
+        folder.run(&format!("{}\n{}", stages.replace("TO", format), list(&format!("in.{format}")))).status(0);
+    }
+    assert!(folder.lines("csv").len() > 10_000 && folder.lines("csv") == folder.lines("parquet"));
+}
+
 #[test]
 fn an_edit_to_one_column_leaves_the_others_their_types() {
     let folder = Folder::new();

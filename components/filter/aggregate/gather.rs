@@ -113,8 +113,8 @@ impl Gatherer {
                     out.extend_from_slice(&key::time(self.pane.start));
                 }
                 for by in &mut self.keys {
-                    match by.text_of(Type::Field, record) {
-                        Some(text @ [_, ..]) => key::write_text(text, out),
+                    match by.field_as(Type::Field) {
+                        Some(field) if !record.get(field).is_empty() => key::write_field(record, field, out),
                         _ => match evaluate(by, record)? {
                             // Both are written as an empty field, so they make one group.
                             Value::Text([]) => key::write(&Value::Null, out),
@@ -134,7 +134,7 @@ impl Gatherer {
     fn read_inputs(&mut self, record: RecordRef) -> Result<(), Reason> {
         const TOO_LARGE: &str = "sum: a term of more than 27 whole digits could overflow; cast the argument to double";
         for (at, input) in self.inputs.iter_mut().enumerate() {
-            match input.text_of(Type::Number, record).and_then(convert::digits) {
+            match input.field_as(Type::Number).and_then(|field| convert::digits_of(record, field)) {
                 Some(whole) => self.pending.inputs.push(whole.into()),
                 None => match evaluate(input, record)? {
                     Value::Number(term) if !Sum::admits(term) && self.terms.contains(&at) => {

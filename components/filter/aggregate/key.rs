@@ -2,6 +2,8 @@
 //!
 //! Groups, ranks and `OrderBy` are then all compared by `memcmp`, in memory and on disk.
 
+use processor::{Field, RecordRef};
+
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
 use crate::components::expression::{Type, Value};
@@ -11,18 +13,22 @@ const PRESENT: u8 = 1;
 const NULL_LAST: u8 = 2;
 const SIGN: u64 = 1 << 63;
 
-/// [`write`] for text.
+/// [`write`] for a field's text. A short one takes one load and one store, with no branch on its length.
 #[inline(always)]
-pub fn write_text(text: &[u8], out: &mut Vec<u8>) {
-    // Four to eight bytes with no zero among them are two loads and one store, with no loop or call.
-    if let (Some(&first), Some(&last), length @ ..=8) = (text.first_chunk(), text.last_chunk(), text.len())
-        && let [first, last] = [first, last].map(u32::from_le_bytes)
-        && [first, last].iter().all(|half| half.wrapping_sub(0x0101_0101) & !half & 0x8080_8080 == 0)
+pub fn write_field(record: RecordRef, field: Field, out: &mut Vec<u8>) {
+    const ONES: u128 = u128::MAX / 255;
+    if let Some((padded, length @ ..=13)) = record.padded(field)
+        && let own = (1 << (8 * length)) - 1
+        && let word = u128::from_le_bytes(*padded) & own
+        && word.wrapping_sub(ONES) & !word & ONES << 7 & own == 0
     {
-        let word = u64::from(first) | u64::from(last) << (8 * (length - 4));
-        out.extend_from_slice(&(u128::from(PRESENT) | u128::from(word) << 8).to_le_bytes());
-        return out.truncate(out.len() - 16 + length + 3);
+        out.extend_from_slice(&(u128::from(PRESENT) | word << 8).to_le_bytes());
+        return out.truncate(out.len() - 13 + length);
     }
+    write_text(record.get(field), out);
+}
+
+fn write_text(text: &[u8], out: &mut Vec<u8>) {
     out.push(PRESENT);
     if text.iter().all(|&byte| byte != 0) {
         out.extend_from_slice(text);

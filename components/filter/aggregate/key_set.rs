@@ -67,12 +67,14 @@ impl KeySet {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(key);
         let hash = hasher.finish() as u32;
-        for &(own, number) in self.index.iter_hash(spread(hash)) {
-            if own == hash && same(self.get(number as usize), key) {
-                return number as usize;
-            }
+        match self.index.find(
+            spread(hash),
+            #[inline(always)]
+            |&(own, number)| own == hash && same(self.get(number as usize), key),
+        ) {
+            Some(&(_, number)) => number as usize,
+            None => self.add(key, hash),
         }
-        self.add(key, hash)
     }
 
     #[inline(never)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use processor::format::{CsvEncoder, JsonEncoder, distinct_titles};
-use processor::{Column, Reason, RecordRef, Records, Result, Setup};
+use processor::{Column, Field, Reason, RecordRef, Records, Result, Setup};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Selected, Type};
@@ -30,6 +30,8 @@ pub struct Encoder {
     mark: u8,
     /// What stands before each selected value in JSON, as in `,"price":`.
     keys: Vec<String>,
+    /// The selected fields, if none has a type.
+    texts: Option<Vec<Field>>,
     /// The typed values of one row of CSV, and where each ends.
     respelled: Vec<u8>,
     ends: Vec<usize>,
@@ -46,6 +48,7 @@ impl Encoder {
             splitter: Splitter::default(),
             mark: setup.csv().decimal,
             keys: settings.columns.iter().enumerate().map(key).collect(),
+            texts: settings.columns.iter().map(|column| (column.kind == Type::Text).then_some(column.field)).collect(),
             respelled: Vec::new(),
             ends: Vec::new(),
             settings,
@@ -111,6 +114,9 @@ impl Encoder {
     }
 
     fn selected_csv(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
+        if let Some(fields) = &self.texts {
+            return self.csv.encode_fields(record, fields, out);
+        }
         let columns = &self.settings.columns;
         self.respelled.clear();
         self.ends.clear();

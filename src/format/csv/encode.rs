@@ -1,9 +1,9 @@
 //! Records to CSV.
 
 use super::{CsvOptions, Dialect};
-use crate::format::Values;
+use crate::format::{Values, append_value};
 use crate::record::Syntax;
-use crate::{Reason, RecordRef};
+use crate::{Field, Reason, RecordRef};
 
 /// Writes CSV rows, each ending in LF. On an error the buffer is left as it was.
 #[derive(Clone)]
@@ -67,6 +67,28 @@ impl CsvEncoder {
         self.end_row(written, start, out)
     }
 
+    /// Appends a row of these fields.
+    #[inline]
+    pub fn encode_fields(&self, record: RecordRef, fields: &[Field], out: &mut Vec<u8>) -> Result<(), Reason> {
+        // Quotes are seldom needed, so the row is written without, and then searched once.
+        let start = out.len();
+        for &field in fields {
+            append_value(record, field, out);
+            out.push(self.dialect.separator);
+        }
+        let length = out.len() - start;
+        out.extend_from_slice(&[0xff; 32]);
+        let count = |block: &[u8; 32]| block.iter().map(|&byte| u8::from(is_special(self.dialect, byte))).sum::<u8>();
+        let specials: usize = out[start..].as_chunks().0.iter().map(|block| usize::from(count(block))).sum();
+        if specials == fields.len() && length > 1 {
+            out.truncate(start + length - 1);
+            out.push(b'\n');
+            return Ok(());
+        }
+        out.truncate(start);
+        self.encode_values(fields.iter().map(|&field| record.get(field)), out)
+    }
+
     /// Copies the raw row around its edited cells.
     fn splice(&self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
         let (batch, row) = (record.batch, record.meta());
@@ -122,11 +144,15 @@ impl CsvEncoder {
     }
 }
 
+#[inline(always)]
+fn is_special(dialect: Dialect, byte: u8) -> bool {
+    (byte == dialect.separator) | (byte == b'\n') | (byte == b'\r') | (byte == b'"')
+}
+
 #[inline]
 fn put(dialect: Dialect, value: &[u8], out: &mut Vec<u8>) -> Result<(), Reason> {
     // No early exit, so that the loop is vectorised.
-    let special = |byte: u8| (byte == dialect.separator) | (byte == b'\n') | (byte == b'\r') | (byte == b'"');
-    if !value.iter().fold(false, |any, &byte| any | special(byte)) {
+    if !value.iter().fold(false, |any, &byte| any | is_special(dialect, byte)) {
         out.extend_from_slice(value);
     } else if dialect.quote {
         out.push(b'"');

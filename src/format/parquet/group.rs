@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use parking_lot::Mutex;
 use parquet::file::reader::FileReader;
 
@@ -13,7 +13,7 @@ use super::leaf::Leaf;
 use super::shape::Shape;
 use super::{DAMAGED, MOST_ROWS, Opened};
 use crate::Result;
-use crate::format::slice::{Columns, Texts};
+use crate::format::slice::{Columns, Loaded, Texts};
 
 pub(super) struct Group {
     file: Arc<Opened>,
@@ -29,21 +29,29 @@ enum Reader {
 }
 
 impl Reader {
-    fn next(&mut self, shape: &Shape, rows: usize) -> Result<Texts> {
-        let mut texts = Texts { text: Vec::with_capacity(rows * 16), cells: Vec::with_capacity(rows) };
-        match self {
-            Reader::Flat(flat) => flat.load(rows, &mut texts)?,
-            Reader::Leaves(leaves) => {
-                leaves.iter_mut().try_for_each(|leaf| leaf.load(rows))?;
-                for _ in 0..rows {
-                    let mut written = None;
-                    let cell = texts.store_json(|text| written = shape.write(leaves, text));
-                    texts.cells.push(written.map(|()| cell).context("its parts do not agree on a row")?);
-                }
-            }
+    fn next(&mut self, shape: &Shape, rows: usize) -> Result<Box<dyn Loaded>> {
+        let leaves = match self {
+            Reader::Flat(flat) => return Ok(Box::new(flat.load(rows)?)),
+            Reader::Leaves(leaves) => leaves,
+        };
+        leaves.iter_mut().try_for_each(|leaf| leaf.load(rows))?;
+        let mut texts = Texts::default();
+        for _ in 0..rows {
+            let mut written = None;
+            let cell = texts.store_json(|text| written = shape.write(leaves, text));
+            texts.cells.push(written.map(|()| cell).context("its parts do not agree on a row")?);
         }
-        ensure!(texts.text.len() < 1 << 30, "{rows} of its values in a row pass the limit of 1 GiB");
-        Ok(texts)
+        Ok(Box::new(texts))
+    }
+}
+
+impl Loaded for Texts {
+    fn size(&self) -> usize {
+        self.text.len()
+    }
+
+    fn write(&self, _: &[u32], out: &mut Texts) {
+        out.clone_from(self);
     }
 }
 
@@ -63,7 +71,7 @@ impl Group {
         Ok(Reader::Leaves(leaves.map(leaf).collect::<Result<_>>()?))
     }
 
-    fn read(&self, index: usize, rows: Range<usize>) -> Result<Texts> {
+    fn read(&self, index: usize, rows: Range<usize>) -> Result<Box<dyn Loaded>> {
         let (column, mut kept) = (&self.file.columns[index], self.readers[index].lock());
         // Only until the column is known to be wanted can a slice come after a later one.
         let (mut at, mut reader) = match kept.take() {
@@ -71,11 +79,13 @@ impl Group {
             _ => (0, self.begin(column.leaves.clone())?),
         };
         while at < rows.start {
-            at += reader.next(&column.shape, (rows.start - at).min(MOST_ROWS))?.cells.len();
+            let skipped = (rows.start - at).min(MOST_ROWS);
+            reader.next(&column.shape, skipped)?;
+            at += skipped;
         }
-        let texts = reader.next(&column.shape, rows.len())?;
+        let loaded = reader.next(&column.shape, rows.len())?;
         *kept = Some((rows.end, reader));
-        Ok(texts)
+        Ok(loaded)
     }
 }
 
@@ -84,7 +94,7 @@ impl Columns for Group {
         &self.file.titles
     }
 
-    fn load(&self, column: usize, rows: Range<usize>) -> Result<Texts> {
+    fn load(&self, column: usize, rows: Range<usize>) -> Result<Box<dyn Loaded>> {
         self.file.columns[column].wanted.store(true, Relaxed);
         self.read(column, rows).with_context(|| format!("{DAMAGED}: the column {:?}", self.file.titles[column]))
     }

@@ -3,6 +3,7 @@
 mod flat;
 mod group;
 mod leaf;
+mod pieces;
 mod runs;
 mod shape;
 mod value;
@@ -11,12 +12,13 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
+use rustix::buffer::spare_capacity;
 
 use self::group::Group;
 use self::shape::Shape;
@@ -139,12 +141,10 @@ impl Slicer for Rows {
         let Some(stored) = self.current()? else { return Ok(None) };
         let rows = self.left.start..self.left.end.min(self.left.start + self.step);
         self.left.start = rows.end;
-        let columns = self.file.columns.iter().map(|_| OnceLock::new()).collect();
-        let slice =
-            Slice { stored, bytes: rows.len().saturating_mul(self.row_size), rows, columns, objects: OnceLock::new() };
+        let slice = Slice::new(stored, rows.clone(), rows.len().saturating_mul(self.row_size));
         let mut text = 1;
         for (index, _) in self.file.columns.iter().enumerate().filter(|(_, column)| column.wanted.load(Relaxed)) {
-            text += slice.load(index)?.cells.iter().map(|cell| (cell.end - cell.start) as usize + 1).sum::<usize>();
+            text += slice.load(index)?.size();
         }
         self.step = (slice.len() * TEXT / text).clamp(1, MOST_ROWS.min(self.step * 2));
         Ok(Some(slice))
@@ -182,8 +182,14 @@ impl ChunkReader for Stored {
         if length as u64 > self.size.saturating_sub(at) {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
-        let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, at)?;
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let at = at + bytes.len() as u64;
+            if rustix::io::pread(&self.file, spare_capacity(&mut bytes), at).map_err(io::Error::from)? == 0 {
+                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+            }
+        }
+        bytes.truncate(length);
         Ok(bytes.into())
     }
 }

@@ -18,9 +18,17 @@ impl Runs {
         (width <= 32).then(|| Runs { data, width: width.into(), ..Runs::default() })
     }
 
-    /// Replaces `out` by the next `count` numbers. `None` if there are fewer.
-    pub fn take(&mut self, count: usize, out: &mut Vec<u32>) -> Option<()> {
-        out.clear();
+    /// Steps over the next `count` numbers, if they are one run of `value`.
+    pub fn pass_over(&mut self, value: u32, count: usize) -> bool {
+        let begun = self.done < self.length || self.next_run().is_some();
+        let passes = begun && self.repeated == Some(value) && self.done + count <= self.length;
+        self.done += if passes { count } else { 0 };
+        passes
+    }
+
+    /// The next `count` numbers. `None` if there are fewer.
+    pub fn take(&mut self, count: usize) -> Option<Vec<u32>> {
+        let mut out = Vec::with_capacity(count);
         while out.len() < count {
             if self.done == self.length {
                 self.next_run()?;
@@ -39,7 +47,7 @@ impl Runs {
                     .map(|place| (word(&data[place * width / 8..]) >> (place * width % 8) & ((1 << width) - 1)) as u32),
             );
         }
-        Some(())
+        Some(out)
     }
 
     fn next_run(&mut self) -> Option<()> {
@@ -48,7 +56,6 @@ impl Runs {
         }
         let size = self.data.iter().take(5).position(|&byte| byte < 0x80)? + 1;
         let header = self.data.split_to(size).iter().rfold(0, |sum, &byte| sum << 7 | usize::from(byte & 0x7f));
-        self.done = 0;
         if header & 1 == 1 {
             (self.length, self.repeated) = (header / 2 * 8, None);
         } else {
@@ -56,6 +63,7 @@ impl Runs {
             (self.length, self.repeated) = (header / 2, Some(word(self.data.get(..size)?) as u32));
             self.data.advance(size);
         }
+        self.done = 0;
         Some(())
     }
 }
