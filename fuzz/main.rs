@@ -63,7 +63,7 @@ fn json(data: &[u8]) {
     let line = data.split(|&byte| byte == b'\n').next().unwrap();
     let head = "{\"a\":1}\n".repeat(70);
     match (table("in.jsonl", &[head.as_bytes(), line]), serde_json::from_slice::<Map<String, Value>>(line)) {
-        (Some(table), Ok(object)) if let Some(Value::String(text)) = object.get("a") => {
+        (Some(table), Ok(ref object)) if let Some(Value::String(text)) = object.get("a") => {
             assert_eq!(table.rows[70][0], text.as_bytes())
         }
         (None, Ok(_)) => panic!("refused"),
