@@ -21,6 +21,8 @@ pub(crate) struct Header {
     pub lines: u64,
     /// How many title rows stood above it.
     pub skipped: usize,
+    /// Whether a space follows each of its separators, and so is no part of a value.
+    pub padded: bool,
 }
 
 pub(crate) struct Binder {

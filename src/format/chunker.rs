@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use anyhow::{anyhow, ensure};
 use memchr::{memchr, memrchr};
 
+use super::csv::unpad::Unpadded;
 use super::slice::{Slice, Slicer};
 use super::unpack::{Reader, Text, check_text};
 use super::{Binder, Format, Header, OVERSIZED_START, oversized};
@@ -122,6 +123,12 @@ impl Chunker {
             }
             let header = binder.sniff(name, head, self.live)?;
             self.skip_to(header.bytes as u64)?;
+            if let (Syntax::Csv(dialect), true) = (header.syntax, header.padded) {
+                let reader = std::mem::replace(&mut self.text.reader, Box::new(io::empty()));
+                let reader = if std::mem::take(&mut self.ended) { Box::new(io::empty()) } else { reader };
+                self.text.reader = Box::new(Unpadded::new(io::Cursor::new(self.rest()).chain(reader), dialect));
+                self.text.start = None;
+            }
             return Ok(Some(header));
         }
     }

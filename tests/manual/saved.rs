@@ -71,14 +71,16 @@ fn the_topology_gives_one_result_however_it_is_saved() {
 
 /// Read as they stand, the values would all start with a space, and no `top_ten` would be empty.
 #[test]
-fn a_space_after_each_separator_is_not_silently_a_value() {
+fn a_space_after_each_separator_is_left_out_unless_the_separator_is_set() {
     let folder = checkout();
-    let (topology, data) =
-        (folder.text("topologies/ramen.toml"), "Review, Country, Top Ten\n1, Peru, \n2, Chile, #1\n");
+    let topology = folder.text("topologies/ramen.toml");
+    let clean = run(&folder, &topology, "Review,Country,Top Ten\n1,Peru,\n2,Chile,\"a\"\", b\"\n3,Peru,1\" x\n").1;
+    let data = "Review, Country, Top Ten\n1, Peru, \n2,  Chile, \"a\"\", b\"\n3, Peru, 1\" x\n";
     let (ended, result) = run(&folder, &topology, data);
-    ended.status(1).says("saved.csv").says("a space follows each separator").says("[csv] field_separator");
-    assert_eq!(result, [""; 0]);
-    let (ended, result) = run(&folder, format!("csv.field_separator = ','\n{topology}"), data);
     ended.status(0);
-    assert_eq!(result[..2], ["out/ramen/ Chile/ramens.csv.gz", "out/ramen/ Peru/ramens.csv.gz"]);
+    assert_eq!((result.len(), result), (4, clean));
+    let (ended, result) =
+        run(&folder, format!("csv.field_separator = ','\n{topology}"), "Review, Country, Top Ten\n1, Peru, #1\n");
+    ended.status(0);
+    assert_eq!(result[0], "out/ramen/ Peru/ramens.csv.gz");
 }

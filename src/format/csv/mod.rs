@@ -5,6 +5,7 @@ mod frame;
 mod grammar;
 mod kernel;
 pub(super) mod sniff;
+pub(super) mod unpad;
 
 use encoding_rs::Encoding;
 

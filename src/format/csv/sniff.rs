@@ -74,11 +74,6 @@ impl Row<'_> {
         found.iter().map(|(_, times)| times).sum()
     }
 
-    /// Whether a space follows every separator, as in `a, b, c`.
-    fn is_padded(&self) -> bool {
-        self.filled > 1 && self.cells[1..self.filled].iter().all(|cell| cell.starts_with(b" "))
-    }
-
     /// Whether it could be a header: distinct words, of which only the first may be missing.
     fn is_wordy(&self) -> bool {
         let names = self.names();
@@ -189,20 +184,18 @@ impl Reading<'_> {
             "line {line} is a header, but the rows above it are too wide or more than {MOST_TITLES} to be titles; \
              remove them, or set [csv] header = false if it is a record"
         );
-        // The names would be trimmed and the values not, so `country = 'Peru'` would match nothing.
-        ensure!(
-            options.separator.is_some() || !row.is_padded() || !self.rows.get(index + 1).is_some_and(Row::is_padded),
-            "from line {line} on, a space follows each separator and would be part of the value; remove the spaces, \
-             or set [csv] field_separator = {:?} to keep them, and trim() the fields that you compare",
-            char::from(self.dialect.separator).to_string()
-        );
-        let title = |cell: &Cow<[u8]>| match exact {
+        // Else the names would lose their spaces and the values not, so `country = 'Peru'` would match nothing.
+        let padded = options.separator.is_none()
+            && row.filled > 1
+            && row.cells[1..row.filled].iter().all(|cell| cell.starts_with(b" "));
+        let title = |cell: &[u8]| match exact {
             true => String::from_utf8(cell.to_vec())
                 .context("the header is not UTF-8; set [csv] encoding, as in \"windows-1252\""),
             false => Ok(String::from_utf8_lossy(cell).into()),
         };
-        let titles = Some(row.cells[..row.filled].iter().map(title).collect::<Result<_>>()?);
-        Ok(Header { syntax: Syntax::Csv(self.dialect), titles, bytes: row.end, lines: line, skipped: index })
+        let cells = row.cells[..row.filled].iter().map(|cell| if padded { cell.trim_ascii_start() } else { cell });
+        let titles = Some(cells.map(title).collect::<Result<_>>()?);
+        Ok(Header { syntax: Syntax::Csv(self.dialect), titles, bytes: row.end, lines: line, skipped: index, padded })
     }
 }
 
@@ -226,6 +219,7 @@ pub(in crate::format) fn sniff(head: &[u8], options: &CsvOptions, expected: Expe
         bytes: start,
         lines: start.min(1) as u64,
         skipped: 0,
+        padded: false,
     };
 
     let (names, declared) = match &expected {
