@@ -56,7 +56,7 @@ def measure(program: Path, count: int, folder: Path) -> None:
 
     added = [folder / f"in/new-{uuid.uuid4()}.csv" for _ in range(RUNS)]
     show("one new source", [after_writing(source, CONTENT) for source in added])
-    show("one changed source", [after_writing(source, CONTENT.replace("u", "v")) for source in added])
+    show("one changed source", [after_writing(source, CONTENT.replace("\nu", "\nv")) for source in added])
 
 
 if __name__ == "__main__":

@@ -237,7 +237,7 @@ pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
 pub(crate) fn publish(
     manifest: &mut Manifest,
     path: &Path,
-    around: impl Fn(&FileEntry, &dyn Fn() -> io::Result<()>) -> io::Result<()>,
+    around: impl Fn(&FileEntry, &dyn Fn() -> io::Result<()>) -> io::Result<()> + Sync,
 ) -> Result<()> {
     let wanted: Vec<PathBuf> = manifest.sealed.iter().map(|entry| entry.path.clone()).collect();
     let mut waiting: Vec<usize> = (0..wanted.len()).collect();
@@ -254,19 +254,31 @@ pub(crate) fn publish(
         }
         manifest.write(path)?;
         crash_point();
-        let mut taken = Vec::new();
-        for index in waiting.into_iter().filter(|&index| manifest.sealed[index].hidden.exists()) {
-            let entry = &manifest.sealed[index];
-            match around(entry, &|| place(&entry.hidden, &entry.path, entry.replace)) {
-                // A replica took the name in the meantime.
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists && entry.path.exists() && !entry.replace => {
-                    taken.push(index)
+        let name = |indexes: &[usize]| -> Result<Vec<usize>> {
+            let mut taken = Vec::new();
+            for &index in indexes.iter().filter(|&&index| manifest.sealed[index].hidden.exists()) {
+                let entry = &manifest.sealed[index];
+                match around(entry, &|| place(&entry.hidden, &entry.path, entry.replace)) {
+                    // A replica took the name in the meantime.
+                    Err(error)
+                        if error.kind() == io::ErrorKind::AlreadyExists && entry.path.exists() && !entry.replace =>
+                    {
+                        taken.push(index)
+                    }
+                    other => other.with_context(|| format!("cannot publish {}", entry.path.display()))?,
                 }
-                other => other.with_context(|| format!("cannot publish {}", entry.path.display()))?,
+                crash_point();
             }
-            crash_point();
-        }
-        waiting = taken;
+            Ok(taken)
+        };
+        // Making folders and renaming take different locks, so two threads get through many files sooner.
+        waiting = match waiting.split_at(waiting.len() / 2) {
+            (first, second) if first.len() >= 250 => std::thread::scope(|scope| {
+                let (other, own) = (scope.spawn(|| name(second)), name(first));
+                anyhow::Ok([own?, other.join().expect("it does not panic")?].concat())
+            })?,
+            _ => name(&waiting)?,
+        };
         if waiting.is_empty() {
             // A new folder's own name must be durable too, up to the one that holds the hidden folder.
             let folders = manifest.sealed.iter().flat_map(|entry| {

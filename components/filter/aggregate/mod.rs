@@ -190,8 +190,12 @@ impl MergeFilter for Aggregate {
         self.saved.current &= part.store.spills.is_empty();
         self.store.adopt(part.store.spills.drain(..))?;
         let table = part.store.table.take();
-        table.groups().try_for_each(|(key, states)| self.store.merge(key, states))?;
-        self.saved.changes.extend(self.saved.current.then_some(table));
+        if self.store.table.is_empty() && !self.saved.current {
+            self.store.table = table;
+        } else {
+            table.groups().try_for_each(|(key, states)| self.store.merge(key, states))?;
+            self.saved.changes.extend(self.saved.current.then_some(table));
+        }
         self.gatherer.due = self.gatherer.due.min(std::mem::replace(&mut part.gatherer.due, i64::MAX));
         Ok(())
     }
