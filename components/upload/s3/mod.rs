@@ -81,7 +81,7 @@ mod defaults {
     }
 
     pub fn concurrency() -> NonZeroUsize {
-        const { NonZeroUsize::new(16).unwrap() }
+        const { NonZeroUsize::new(32).unwrap() }
     }
 
     pub fn interval() -> Period {
