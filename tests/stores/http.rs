@@ -1,7 +1,7 @@
 //! List over HTTP.
 
 use super::{concatenate, rows};
-use crate::program::{Folder, gzip};
+use crate::program::{Folder, Running, gzip};
 use crate::servers::{Fault, Proxy};
 
 #[test]
@@ -38,4 +38,15 @@ fn a_bad_reply_fails_the_run_without_showing_credentials() {
         assert_eq!(server.requests()[0].header("authorization"), "Basic bWU6aHVudGVyMg==");
         assert_eq!(folder.published("out"), [""; 0]);
     }
+}
+
+#[test]
+fn a_killed_download_resumes() {
+    let server = Proxy::answering(|_| Fault::Reply(200, vec![("etag", "\"1\"".into())], rows(0..200_000).into()));
+    let (folder, files) = (Folder::new(), format!("Files = ['{}/a.csv']", server.url()));
+    folder.put("t.toml", format!("general.checkpoint_interval = '1ms'\n{}", concatenate(&files)));
+    let run =
+        |step: u32| Running::spawn(folder.command(&["t.toml"]).env("PROCESSOR_CRASH_AT", step.to_string())).wait();
+    (3..).map(run).find(|ended| ended.code.is_some()).unwrap().status(0).says("resuming an unfinished run");
+    assert!(folder.text("out/all.csv") == rows(0..200_000));
 }
