@@ -126,7 +126,8 @@ impl Chunker {
             if let (Syntax::Csv(dialect), true) = (header.syntax, header.padded) {
                 let reader = std::mem::replace(&mut self.text.reader, Box::new(io::empty()));
                 let reader = if std::mem::take(&mut self.ended) { Box::new(io::empty()) } else { reader };
-                self.text.reader = Box::new(Unpadded::new(io::Cursor::new(self.rest()).chain(reader), dialect));
+                self.text.reader =
+                    Box::new(Unpadded::new(io::Cursor::new(self.rest()).chain(reader), dialect, header.lines + 1));
                 self.text.start = None;
             }
             return Ok(Some(header));

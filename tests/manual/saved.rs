@@ -84,3 +84,16 @@ fn a_space_after_each_separator_is_left_out_unless_the_separator_is_set() {
     ended.status(0);
     assert_eq!(result[0], "out/ramen/ Peru/ramens.csv.gz");
 }
+
+#[test]
+fn a_stray_quote_does_not_leave_the_spaces_in_later_rows() {
+    let folder = checkout();
+    let topology = folder.text("topologies/ramen.toml");
+    for rows in ["1, Peru, \"a\n2, Chile, b\n", "1, Peru, \"a\n2, Chile, b\n3, Peru, \"c\"\n"] {
+        let (ended, result) = run(&folder, &topology, format!("Review, Country, Top Ten\n{rows}"));
+        ended.status(1).says("saved.csv: line 2: a quoted field is not closed");
+        assert_eq!(result, [""; 0]);
+    }
+    run(&folder, &topology, "Review, Country, Top Ten\n1, Peru, \"a\nb, c\"\n").0.status(0);
+    assert!(folder.text("out/ramen/Peru/ramens.csv.gz").ends_with("1,Peru,\"a\nb, c\"\n"));
+}
