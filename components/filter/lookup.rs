@@ -111,12 +111,7 @@ impl Rows {
 impl Loader {
     fn load(&self) -> Result<Rows> {
         let name = Location::parse(&self.file)?.to_string();
-        let read = |csv: &CsvOptions| Table::read(&name, store::open(&self.file, self.region.as_deref())?, csv);
-        let (mut table, mut csv) = (read(&self.csv)?, self.csv.clone());
-        // The header lacks the separator of the sources, so it has one of its own or a single column.
-        if table.titles.len() == 1 && csv.separator.take().is_some() {
-            table = read(&csv)?;
-        }
+        let table = Table::read(&name, store::open(&self.file, self.region.as_deref())?, &self.csv)?;
         self.index(&table).with_context(|| format!("cannot use {name}"))
     }
 

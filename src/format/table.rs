@@ -1,9 +1,10 @@
 //! A whole file as rows of values, for side inputs.
 
 use std::convert::Infallible;
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use anyhow::{Context, bail};
+use bytes::Bytes;
 
 use super::{Binder, Chunker, CsvOptions, Framer, Values};
 use crate::config::suggest;
@@ -24,12 +25,19 @@ pub struct Table {
 impl Table {
     /// Reads a table, which may be compressed. Its own header settles its separator. A row that
     /// would be a reject is an error, since a side input must be whole.
-    pub fn read(name: &str, reader: impl Read + Send + 'static, options: &CsvOptions) -> Result<Table> {
-        // A separator that no header could settle must be the topology's.
-        let separator = options.separator.filter(|separator| !b",;\t|".contains(separator));
-        let options = CsvOptions { separator, header: None, declared: false, ..options.clone() };
-        let binder = Binder::new(FieldTable::default(), options, None, MAX_RECORD);
-        Table::decode(name, Body::Reader(Box::new(reader)), &binder).with_context(|| format!("cannot read {name}"))
+    pub fn read(name: &str, mut reader: impl Read, options: &CsvOptions) -> Result<Table> {
+        let (failed, mut stored) = (|| format!("cannot read {name}"), Vec::new());
+        reader.read_to_end(&mut stored).with_context(failed)?;
+        let stored = Bytes::from(stored);
+        let decode = |separator| {
+            let options = CsvOptions { separator, header: None, declared: false, ..options.clone() };
+            let binder = Binder::new(FieldTable::default(), options, None, MAX_RECORD);
+            Table::decode(name, Cursor::new(stored.clone()).into(), &binder).with_context(failed)
+        };
+        // A separator that no header could settle is the topology's, unless the header lacks it.
+        let unusual = options.separator.filter(|separator| !b",;\t|".contains(separator));
+        let table = decode(unusual)?;
+        if unusual.is_some() && table.titles.len() == 1 { decode(None) } else { Ok(table) }
     }
 
     fn decode(name: &str, body: Body, binder: &Binder) -> Result<Table> {

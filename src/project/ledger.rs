@@ -15,8 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::content::Hash;
 use super::made::Made;
-use crate::state::is_remote;
-use crate::state::{crash_point, write_atomically};
+use crate::state::{crash_point, is_remote, write_atomically};
 use crate::{Result, Source};
 
 /// Changes are not self-describing, so any change to the types in them needs a new version.
