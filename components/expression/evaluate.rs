@@ -17,6 +17,8 @@ pub enum Row<'a> {
     Record(RecordRef<'a>),
     /// The keys and results of a group, for [`Expression::slot`].
     Slots(&'a [Value<'a>]),
+    /// The text of the one field that the expression reads.
+    Only(&'a [u8]),
 }
 
 /// A compiled expression. The default is NULL, and stands in for one with a mistake.
@@ -156,6 +158,9 @@ impl Expression {
         match (&mut self.node, row) {
             (Node::Field(field, mark), Row::Record(record)) => {
                 Value::read(record.get(*field), self.kind, *mark).map_err(|why| reason(&self.label, why))
+            }
+            (Node::Field(_, mark), Row::Only(text)) => {
+                Value::read(text, self.kind, *mark).map_err(|why| reason(&self.label, why))
             }
             (Node::Operation(operation), _) => operation.evaluate(row, &self.label),
             (Node::Constant(value), _) => Ok(*value),

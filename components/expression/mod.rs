@@ -15,6 +15,7 @@ mod lower;
 mod problem;
 #[cfg(test)]
 mod properties;
+mod sieve;
 pub mod syntax;
 mod value;
 

@@ -1,4 +1,4 @@
-use processor::{Field, Filter, Record, Result, Setup, Verdict};
+use processor::{Field, Filter, Record, Result, Setup, Sieve, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,7 +26,9 @@ impl Filter for NotNull {
     type Config = Config;
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
-        Ok(NotNull { fields: setup.fields(&config.fields) })
+        let fields = setup.fields(&config.fields);
+        fields.iter().for_each(|&field| setup.sieve(Sieve::new(field, |value| Some(!value.is_empty()))));
+        Ok(NotNull { fields })
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-use processor::{Field, Filter, Record, Result, Setup, Verdict};
+use processor::{Field, Filter, Record, Result, Setup, Sieve, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -29,6 +29,13 @@ pub struct StringMatch {
     invert: bool,
 }
 
+impl StringMatch {
+    #[inline]
+    fn keeps(&self, value: &[u8]) -> bool {
+        self.strings.contains(value) == self.invert
+    }
+}
+
 impl Filter for StringMatch {
     const NAME: &str = "StringMatch";
     type Config = Config;
@@ -38,12 +45,15 @@ impl Filter for StringMatch {
             setup.mistake("Strings", "list at least one string");
         }
         let strings = config.strings.iter().collect();
-        Ok(StringMatch { field: setup.field(&config.field), strings, invert: config.invert_match })
+        let filter = StringMatch { field: setup.field(&config.field), strings, invert: config.invert_match };
+        let copy = filter.clone();
+        setup.sieve(Sieve::new(filter.field, move |value| Some(copy.keeps(value))));
+        Ok(filter)
     }
 
     #[inline]
     fn process(&mut self, record: &mut Record) -> Verdict {
-        Verdict::keep_if(self.strings.contains(record.get(self.field)) == self.invert)
+        Verdict::keep_if(self.keeps(record.get(self.field)))
     }
 }
 

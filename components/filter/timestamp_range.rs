@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use processor::{Field, Filter, Record, Result, Setup, Verdict};
+use processor::{Bounds, Field, Filter, Record, Result, Setup, Sieve, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -43,6 +43,11 @@ fn bound(key: &str, text: &str, setup: &mut Setup) -> i64 {
     time.unwrap_or_default().as_secs()
 }
 
+#[inline]
+fn holds(range: &Range<i64>, value: &[u8]) -> bool {
+    integer(value).is_some_and(|seconds| range.contains(&seconds))
+}
+
 impl Filter for TimestampRange {
     const NAME: &str = "TimestampRange";
     type Config = Config;
@@ -50,12 +55,15 @@ impl Filter for TimestampRange {
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         let start = bound("StartDatetime", &config.start_datetime, setup);
         let end = bound("EndDatetime", &config.end_datetime, setup);
-        Ok(TimestampRange { field: setup.field(&config.field), range: start..end })
+        let field = setup.field(&config.field);
+        let sieve = Sieve::new(field, move |value| Some(holds(&(start..end), value)));
+        setup.sieve(sieve.within(Bounds::Numbers(start..=end)));
+        Ok(TimestampRange { field, range: start..end })
     }
 
     #[inline]
     fn process(&mut self, record: &mut Record) -> Verdict {
-        Verdict::keep_if(integer(record.get(self.field)).is_some_and(|seconds| self.range.contains(&seconds)))
+        Verdict::keep_if(holds(&self.range, record.get(self.field)))
     }
 }
 

@@ -35,7 +35,11 @@ impl Filter for Where {
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         let condition =
             reported(setup, "Expr", &config.expr, |setup, sql| compile_as(&syntax::parse(sql)?, setup, |_| Type::Bool));
-        Ok(Where { condition: condition.unwrap_or_default(), reject: config.reject })
+        let condition = condition.unwrap_or_default();
+        if config.reject.is_none() {
+            condition.sieves().into_iter().for_each(|sieve| setup.sieve(sieve));
+        }
+        Ok(Where { condition, reject: config.reject })
     }
 
     #[inline]

@@ -11,6 +11,7 @@ mod output;
 mod record;
 mod registry;
 mod setup;
+mod sieve;
 mod upload;
 
 pub(crate) use filter::Sorter;
@@ -25,4 +26,7 @@ pub(crate) use registry::{AnyInput, AnyMetrics, AnyOutput, AnyUpload, Built};
 pub use registry::{Description, Kind, Registry};
 pub use setup::Setup;
 pub(crate) use setup::{Scope, Wishes};
+#[cfg(feature = "parquet")]
+pub(crate) use sieve::Test;
+pub use sieve::{Bounds, Sieve};
 pub use upload::{Delivery, Schedule, Upload};

@@ -9,7 +9,7 @@ use crate::config::{self, Mistakes, Node, Variables, suggest_or};
 use crate::format::CsvOptions;
 use crate::metrics::Meter;
 use crate::record::{FieldTable, Shape, normalize};
-use crate::{Field, Tag};
+use crate::{Field, Sieve, Tag};
 
 /// What all the components of one topology share while they are built.
 pub(crate) struct Scope<'a> {
@@ -30,6 +30,7 @@ pub(crate) struct Scope<'a> {
 pub(crate) struct Wishes {
     pub tags: Vec<String>,
     pub single: bool,
+    pub sieves: Vec<Sieve>,
     pub resumable: bool,
     pub stdout: bool,
     pub per_source: bool,
@@ -138,6 +139,11 @@ impl Setup<'_, '_> {
     /// source's in order. What it emits outside `process` goes on at once, as a source of its own.
     pub fn single(&mut self) {
         self.wishes.single = true;
+    }
+
+    /// Declares a test that a record must pass for a filter to keep it. Several apply in this order.
+    pub fn sieve(&mut self, sieve: Sieve) {
+        self.wishes.sieves.push(sieve);
     }
 
     /// Reports a mistake on the line of a config key.

@@ -13,11 +13,11 @@ use super::order::Order;
 use super::queue::Job;
 use super::shared::{Shared, Stopped};
 use super::{Receipt, Turn};
-use crate::format::{Binder, Chunker, Cut, Framer, Header};
+use crate::format::{Binder, Chore, Chunker, Cut, Framer, Header};
 use crate::metrics::Counter;
 use crate::record::{Batch, Layout, Row};
 use crate::state::Position;
-use crate::{Body, Reason, Result, Source};
+use crate::{Body, Reason, Result, Sieve, Source};
 
 /// Small enough to stay in a core's cache from decompression to compression.
 pub(super) const CHUNK: usize = 256 << 10;
@@ -209,6 +209,20 @@ impl Reading {
         });
         lanes.insert(lane.source.number, lane.clone());
         Ok(lane)
+    }
+
+    /// Lets a source that is stored by column leave out the rows that these drop.
+    pub fn sift(&mut self, sieves: &[Sieve]) {
+        let Some(slicer) = self.chunker.as_mut().and_then(|chunker| chunker.slicer.as_mut()) else { return };
+        let layout = self.lane.layout.lock();
+        let column = |sieve: &Sieve| layout.reads.iter().find(|(field, _)| *field == sieve.field).map(|&(_, at)| at);
+        slicer.sift(sieves.iter().map_while(|sieve| Some((column(sieve)? as usize, sieve.clone()))).collect());
+    }
+
+    /// Work to do instead of [`Reading::next`], which would wait for it.
+    pub fn chore(&mut self, workers: usize) -> Result<Option<Chore>> {
+        let slicer = self.chunker.as_mut().and_then(|chunker| chunker.slicer.as_mut());
+        slicer.map_or(Ok(None), |slicer| slicer.chore(workers))
     }
 
     pub fn next(&mut self, buffer: &mut Vec<u8>) -> io::Result<Cut> {

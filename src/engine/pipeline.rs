@@ -186,6 +186,11 @@ impl Pipeline {
         Ok((pipeline, workers))
     }
 
+    /// The stage that the input feeds, unless there are several.
+    pub fn only_root(&self) -> Option<&Node> {
+        if let [only] = self.roots[..] { Some(&self.nodes[only.to]) } else { None }
+    }
+
     /// Calls something on each instance of each output, with the key of what it saves.
     pub fn each_output(
         &self,

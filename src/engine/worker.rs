@@ -85,15 +85,24 @@ impl Worker {
             Task::Open(Pulled { source, resume, open }) => {
                 let name = source.name.clone();
                 let reading = guard(|| Reading::open(&shared, source, resume, open()?, false));
-                let reading = reading.with_context(|| format!("cannot read {name}"))?;
+                let mut reading = reading.with_context(|| format!("cannot read {name}"))?;
+                // A reload could change a daemon's filter after its sieves had dropped rows.
+                if let (Some(first), false) = (self.pipeline.only_root(), shared.settings.endless) {
+                    reading.sift(&first.stage.wishes.sieves);
+                }
                 *own = Some(reading.lane.clone());
                 shared.queue.put_back(Some(reading));
                 Ok(())
             }
             Task::Read(mut reading, turn) => {
                 let lane = own.insert(reading.lane.clone());
-                let cut =
-                    reading.next(&mut self.batch.chunk).with_context(|| format!("cannot read {}", lane.source.name))?;
+                let failed = || format!("cannot read {}", lane.source.name);
+                if let Some(chore) = reading.chore(shared.settings.workers).with_context(failed)? {
+                    drop(turn);
+                    shared.queue.put_back(Some(reading));
+                    return guard(chore).with_context(failed);
+                }
+                let cut = reading.next(&mut self.batch.chunk).with_context(failed)?;
                 let last = cut.last;
                 shared.queue.put_back((!last).then_some(reading));
                 self.process(lane, cut, last, turn)
@@ -109,7 +118,14 @@ impl Worker {
         let (mut batch, mut all, pipeline) =
             (std::mem::take(&mut self.batch), std::mem::take(&mut self.all), self.pipeline.clone());
         let (counts, last) = (&self.shared.counts, cut.last);
-        counts.bytes_read.add(cut.slice.as_ref().map_or(cut.length, |slice| slice.bytes) as u64);
+        counts
+            .bytes_read
+            .add(cut.slice.as_ref().map_or(cut.length, |slice| slice.len().saturating_mul(slice.row_size)) as u64);
+        if let Some((slice, first)) = cut.slice.as_ref().zip(pipeline.only_root()) {
+            for count in [&counts.read, &first.tally.received, &first.tally.dropped] {
+                count.add(slice.sifted() as u64);
+            }
+        }
         lane.settle(&self.shared.binder(), &batch.chunk[..cut.length]);
         lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
         counts.read.add((batch.rows.len() + self.framer.faults.len()) as u64);

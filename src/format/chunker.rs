@@ -19,7 +19,7 @@ const HEAD: usize = 64 << 10;
 pub(crate) struct Chunker {
     text: Text,
     /// Set if the source has no text. Offsets then count rows.
-    slicer: Option<Box<dyn Slicer>>,
+    pub slicer: Option<Box<dyn Slicer>>,
     reopen: Option<Reopen>,
     /// Read and not yet handed out.
     pending: Vec<u8>,

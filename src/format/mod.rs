@@ -23,7 +23,7 @@ pub(crate) use binder::{Binder, Header};
 pub(crate) use chunker::{Chunker, Cut};
 pub use json::JsonEncoder;
 pub(crate) use json::Keys;
-pub(crate) use slice::{Slice, Unreadable};
+pub(crate) use slice::{Chore, Slice, Unreadable};
 pub use table::Table;
 pub use unpack::decompress;
 pub use values::{Values, append_value, distinct_titles};

@@ -71,7 +71,7 @@ impl Values {
                 let is_edited = |field| record.batch.span(record.row, field).is_edited();
                 record.columns().iter().enumerate().try_for_each(|(index, column)| match column.at {
                     Some(at) if !column.field.is_some_and(is_edited) => {
-                        visit(index, slice.value(record.meta().line, at), false)
+                        visit(index, slice.value(record.meta(), at), false)
                     }
                     _ => visit(index, field(column), false),
                 })

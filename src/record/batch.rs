@@ -24,6 +24,12 @@ impl Span {
         Span { start, len: end - start }
     }
 
+    /// A part of the arena.
+    #[inline]
+    pub fn of_arena(start: u32, end: u32) -> Span {
+        Span { start: start | FLAG, len: end - start }
+    }
+
     /// What `write` appends to a batch's arena.
     #[inline]
     pub fn stored(arena: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Span {
@@ -52,7 +58,7 @@ pub(crate) struct Row {
     pub end: u32,
     /// The line, counted from the batch's first.
     pub line: u32,
-    /// The index of the row's first entry in `Batch::marks`.
+    /// The index of the row's first entry in `Batch::marks`, or its place in `Batch::slice`.
     pub mark: u32,
     /// How many cells the raw text has.
     pub width: u32,
@@ -75,7 +81,7 @@ impl Row {
 pub(crate) struct Batch {
     /// The input. It is longer than the records in it, so that a refill need not clear it.
     pub chunk: Vec<u8>,
-    /// The input instead, if it is stored by column. A row's `line` is its place here.
+    /// The input instead, if it is stored by column.
     pub slice: Option<Slice>,
     /// Edited and unescaped values.
     pub arena: Vec<u8>,
@@ -137,7 +143,7 @@ impl Batch {
     pub fn raw(&self, row: u32) -> &[u8] {
         let row = &self.rows[row as usize];
         match self.slice_of(row) {
-            Some(slice) => slice.object(row.line),
+            Some(slice) => slice.object(row),
             None => &self.chunk[row.start as usize..row.end as usize],
         }
     }

@@ -65,7 +65,7 @@ impl<'a> RecordRef<'a> {
 
     /// About how many bytes it was read from. For Parquet this is far cheaper than [`RecordRef::raw`].
     pub fn size(&self) -> usize {
-        self.batch.slice_of(self.meta()).map_or_else(|| self.raw().len(), |slice| slice.bytes / slice.len())
+        self.batch.slice_of(self.meta()).map_or_else(|| self.raw().len(), |slice| slice.row_size)
     }
 
     /// The columns of the whole record at this point of the topology.

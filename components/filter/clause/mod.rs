@@ -2,7 +2,7 @@ mod syntax;
 
 use std::collections::BTreeMap;
 
-use processor::{Field, Filter, Record, Result, Setup, Verdict};
+use processor::{Field, Filter, Record, Result, Setup, Sieve, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -80,6 +80,13 @@ impl Filter for ClauseFilter {
         match Clause::parse(&config.clause) {
             Ok(clause) => filter.first = filter.compile(&clause, KEEP, DROP, setup),
             Err(fault) => setup.mistake("Clause", fault),
+        }
+        // A test is a sieve if every record that is kept must take one of its two ways.
+        let mut at = filter.first;
+        while let Some(test) = filter.tests.get(at).filter(|test| test.yes == DROP || test.no == DROP) {
+            let (values, wanted) = (test.values.clone(), test.no == DROP);
+            setup.sieve(Sieve::new(test.field, move |value| Some(values.contains(value) == wanted)));
+            at = if wanted { test.yes } else { test.no };
         }
         Ok(filter)
     }

@@ -82,9 +82,9 @@ impl JsonEncoder {
                     [b",\"column_", itoa::Buffer::new().format(index + 1).as_bytes(), b"\":"].into_iter().flatten(),
                 ),
             }
-            let line = record.meta().line;
+            let row = record.meta();
             match slice.and_then(|slice| Some((slice, record.columns()[index].at?))) {
-                Some((slice, at)) if slice.value(line, at) == value => slice.write_json(line, at, out),
+                Some((slice, at)) if slice.value(row, at) == value => slice.write_json(row, at, out),
                 _ => JsonEncoder::string(value, out)?,
             }
             Ok(())

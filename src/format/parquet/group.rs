@@ -1,101 +1,111 @@
 //! One row group, whose columns are each read at their own pace.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Context;
 use parking_lot::Mutex;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::FileReader;
 
+use super::Opened;
 use super::flat::Flat;
 use super::leaf::Leaf;
-use super::shape::Shape;
-use super::{DAMAGED, MOST_ROWS, Opened};
 use crate::Result;
-use crate::format::slice::{Columns, Loaded, Texts};
+use crate::format::slice::{Kind, Loaded, Texts};
 
 pub(super) struct Group {
-    file: Arc<Opened>,
+    pub file: Arc<Opened>,
     index: usize,
-    /// For each column that has been begun, the row that it has reached.
-    readers: Vec<Mutex<Option<(usize, Reader)>>>,
+    readers: Vec<Reader>,
 }
 
+/// Each is begun when it is first needed.
 enum Reader {
-    Flat(Box<Flat>),
-    /// Any column, through the `parquet` crate's own readers.
-    Leaves(Vec<Leaf>),
-}
-
-impl Reader {
-    fn next(&mut self, shape: &Shape, rows: usize) -> Result<Box<dyn Loaded>> {
-        let leaves = match self {
-            Reader::Flat(flat) => return Ok(Box::new(flat.load(rows)?)),
-            Reader::Leaves(leaves) => leaves,
-        };
-        leaves.iter_mut().try_for_each(|leaf| leaf.load(rows))?;
-        let mut texts = Texts::default();
-        for _ in 0..rows {
-            let mut written = None;
-            let cell = texts.store_json(|text| written = shape.write(leaves, text));
-            texts.cells.push(written.map(|()| cell).context("its parts do not agree on a row")?);
-        }
-        Ok(Box::new(texts))
-    }
-}
-
-impl Loaded for Texts {
-    fn size(&self) -> usize {
-        self.text.len()
-    }
-
-    fn write(&self, _: &[u32], out: &mut Texts) {
-        out.clone_from(self);
-    }
+    Flat(Mutex<Option<Arc<Flat>>>),
+    /// Any column, through the `parquet` crate's own readers, with the row that they have reached.
+    Leaves(Mutex<Option<(usize, Vec<Leaf>)>>),
 }
 
 impl Group {
     pub fn new(file: Arc<Opened>, index: usize) -> Group {
-        Group { readers: file.columns.iter().map(|_| Mutex::default()).collect(), file, index }
-    }
-
-    fn begin(&self, leaves: Range<usize>) -> Result<Reader> {
-        let group = self.file.reader.get_row_group(self.index)?;
-        let chunk = |leaf| group.metadata().column(leaf);
-        if Flat::can_read(chunk(leaves.start)) {
-            let pages = group.get_column_page_reader(leaves.start)?;
-            return Ok(Reader::Flat(Flat::new(chunk(leaves.start), pages)?.into()));
-        }
-        let leaf = |index| Ok(Leaf::new(chunk(index).column_descr_ptr(), group.get_column_reader(index)?));
-        Ok(Reader::Leaves(leaves.map(leaf).collect::<Result<_>>()?))
-    }
-
-    fn read(&self, index: usize, rows: Range<usize>) -> Result<Box<dyn Loaded>> {
-        let (column, mut kept) = (&self.file.columns[index], self.readers[index].lock());
-        // Only until the column is known to be wanted can a slice come after a later one.
-        let (mut at, mut reader) = match kept.take() {
-            Some((at, reader)) if at <= rows.start => (at, reader),
-            _ => (0, self.begin(column.leaves.clone())?),
+        let chunks = file.reader.metadata().row_group(index).columns();
+        let reader = |leaves: &[_]| match leaves {
+            [only] if Flat::can_read(only) => Reader::Flat(Mutex::default()),
+            _ => Reader::Leaves(Mutex::default()),
         };
-        while at < rows.start {
-            let skipped = (rows.start - at).min(MOST_ROWS);
-            reader.next(&column.shape, skipped)?;
-            at += skipped;
+        let readers = file.columns.iter().map(|column| reader(&chunks[column.leaves.clone()])).collect();
+        Group { file, index, readers }
+    }
+
+    pub fn metadata(&self) -> &RowGroupMetaData {
+        self.file.reader.metadata().row_group(self.index)
+    }
+
+    /// About how many bytes a row has in a column.
+    pub fn row_size(&self, column: usize) -> f64 {
+        let chunks = &self.metadata().columns()[self.file.columns[column].leaves.clone()];
+        chunks.iter().map(|chunk| chunk.uncompressed_size() as f64).sum::<f64>() / self.metadata().num_rows() as f64
+    }
+
+    pub fn is_flat(&self, column: usize) -> bool {
+        matches!(self.readers[column], Reader::Flat(_))
+    }
+
+    /// That of a flat column.
+    pub fn chunk(&self, column: usize) -> &ColumnChunkMetaData {
+        self.metadata().column(self.file.columns[column].leaves.start)
+    }
+
+    pub fn flat(&self, column: usize) -> Result<Arc<Flat>> {
+        let Reader::Flat(begun) = &self.readers[column] else { unreachable!("the caller has asked is_flat") };
+        let mut begun = begun.lock();
+        let flat = begun.take().map_or_else(|| Flat::new(&self.file.stored, self.chunk(column)).map(Arc::new), Ok)?;
+        Ok(begun.insert(flat).clone())
+    }
+
+    /// Reads some rows, which count from `first`, of a column that is not flat.
+    pub fn assemble(&self, index: usize, first: usize, rows: &[u32]) -> Result<Assembled> {
+        let Reader::Leaves(begun) = &self.readers[index] else { unreachable!("the caller has asked is_flat") };
+        let (column, mut begun, mut texts) = (&self.file.columns[index], begun.lock(), Texts::default());
+        for run in rows.chunk_by(|row, next| row + 1 == *next) {
+            let start = first + run[0] as usize;
+            // Only until the column is known to be wanted can a slice come after a later one.
+            let (at, mut leaves) = match begun.take() {
+                Some((at, leaves)) if at <= start => (at, leaves),
+                _ => (0, self.leaves(index)?),
+            };
+            leaves.iter_mut().try_for_each(|leaf| leaf.load(start - at, run.len()))?;
+            for _ in run {
+                let mut written = None;
+                let cell = texts.store_json(|text| written = column.shape.write(&mut leaves, text));
+                texts.cells.push(written.map(|()| cell).context("its parts do not agree on a row")?);
+            }
+            *begun = Some((start + run.len(), leaves));
         }
-        let loaded = reader.next(&column.shape, rows.len())?;
-        *kept = Some((rows.end, reader));
-        Ok(loaded)
+        Ok(Assembled { rows: rows.into(), texts })
+    }
+
+    fn leaves(&self, column: usize) -> Result<Vec<Leaf>> {
+        let group = self.file.reader.get_row_group(self.index)?;
+        let leaf = |at| Leaf::new(group.metadata().column(at).column_descr_ptr(), group.get_column_reader(at)?);
+        self.file.columns[column].leaves.clone().map(leaf).collect()
     }
 }
 
-impl Columns for Group {
-    fn titles(&self) -> &[String] {
-        &self.file.titles
+/// Some rows, each with its cell.
+pub(super) struct Assembled {
+    rows: Vec<u32>,
+    texts: Texts,
+}
+
+impl Loaded for Assembled {
+    fn size(&self, _: &[u32]) -> usize {
+        self.texts.text.len()
     }
 
-    fn load(&self, column: usize, rows: Range<usize>) -> Result<Box<dyn Loaded>> {
-        self.file.columns[column].wanted.store(true, Relaxed);
-        self.read(column, rows).with_context(|| format!("{DAMAGED}: the column {:?}", self.file.titles[column]))
+    fn write(&self, rows: &[u32], out: &mut Texts) {
+        let (base, mut wanted) = (out.store(&self.texts.text, Kind::Bare).start, rows.iter().peekable());
+        let cells = self.rows.iter().zip(&self.texts.cells).filter(|(row, _)| wanted.next_if_eq(row).is_some());
+        out.cells.extend(cells.map(|(_, cell)| cell.moved(base)));
     }
 }

@@ -10,6 +10,7 @@ use crate::Result;
 
 pub(super) struct Leaf {
     column: ColumnDescPtr,
+    meaning: Meaning,
     reader: ColumnReader,
     loaded: Loaded,
     /// The next entry, and the next that has a value.
@@ -30,7 +31,7 @@ impl Loaded {
     fn fill<T: DataType>(
         &mut self,
         reader: &mut ColumnReaderImpl<T>,
-        rows: usize,
+        (skipped, rows): (usize, usize),
         write: impl Fn(&T::T, &mut Vec<u8>),
     ) -> Result<usize> {
         let mut values = Vec::new();
@@ -38,6 +39,9 @@ impl Loaded {
         self.repetitions.clear();
         self.text.clear();
         self.ends.clear();
+        if skipped > 0 && reader.skip_records(skipped)? < skipped {
+            return Ok(0);
+        }
         let (read, ..) =
             reader.read_records(rows, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values)?;
         self.ends.push(0);
@@ -50,20 +54,20 @@ impl Loaded {
 }
 
 impl Leaf {
-    pub fn new(column: ColumnDescPtr, reader: ColumnReader) -> Leaf {
-        Leaf { column, reader, loaded: Loaded::default(), entry: 0, value: 0 }
+    pub fn new(column: ColumnDescPtr, reader: ColumnReader) -> Result<Leaf> {
+        Ok(Leaf { meaning: Meaning::of(&column)?, column, reader, loaded: Loaded::default(), entry: 0, value: 0 })
     }
 
-    /// Reads the entries of the next rows.
-    pub fn load(&mut self, rows: usize) -> Result<()> {
+    /// Passes over some rows, and reads the entries of the next `count`.
+    pub fn load(&mut self, skipped: usize, count: usize) -> Result<()> {
         (self.entry, self.value) = (0, 0);
-        let (loaded, meaning) = (&mut self.loaded, Meaning::of(&self.column)?);
+        let (loaded, meaning, rows) = (&mut self.loaded, self.meaning, (skipped, count));
         let read = match &mut self.reader {
             ColumnReader::BoolColumnReader(reader) => {
                 loaded.fill(reader, rows, |&truth, out| out.extend_from_slice(if truth { b"true" } else { b"false" }))
             }
             ColumnReader::Int32ColumnReader(reader) => {
-                loaded.fill(reader, rows, |&number, out| meaning.narrow(number, out))
+                loaded.fill(reader, rows, |&number, out| meaning.integer(meaning.widen(number), out))
             }
             ColumnReader::Int64ColumnReader(reader) => {
                 loaded.fill(reader, rows, |&number, out| meaning.integer(number, out))
@@ -82,7 +86,7 @@ impl Leaf {
                 loaded.fill(reader, rows, |bytes, out| meaning.bytes(bytes.data(), out))
             }
         };
-        ensure!(read? == rows, "the column {} has fewer rows than its row group", self.column.path());
+        ensure!(read? == count, "the column {} has fewer rows than its row group", self.column.path());
         Ok(())
     }
 

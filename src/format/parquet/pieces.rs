@@ -1,129 +1,92 @@
-//! A slice of a flat column as its pages hold it. A value becomes text only if its row is wanted.
+//! A stripe of a flat column as its pages hold it. A value becomes text only if its row is wanted.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use parquet::basic::Type;
+use super::buffer::Buffer;
+use super::plain::{Plain, each};
+use crate::format::slice::{Kind, Loaded, Texts};
 
-use super::value::{self, Meaning};
-use crate::format::slice::{Cell, Kind, Loaded, Texts};
+/// How many rows become text between two looks at how much that is.
+const STEP: usize = 256;
 
-pub(super) const NULL: u32 = u32::MAX;
-
-/// One for each page that the slice reaches into.
+/// One for each page that holds wanted rows.
 pub(super) struct Pieces(pub Vec<Piece>);
 
 pub(super) struct Piece {
-    pub length: usize,
-    /// If some rows are `NULL`, each row's place among the values.
-    pub places: Option<Vec<u32>>,
-    pub values: Values,
+    pub rows: Range<u32>,
+    pub values: Arc<Plain>,
+    /// Whether the values are a dictionary.
+    pub shared: bool,
+    pub places: Places,
 }
 
-pub(super) enum Values {
-    Plain(Plain),
-    Indexes(Arc<Texts>, Vec<u32>),
+/// Where each row's value is, or `NULL`.
+pub(super) enum Places {
+    From(u32),
+    Listed(Buffer<u32>),
 }
 
-/// Numbers side by side, or strings that each follow their length.
-pub(super) struct Plain {
-    kind: Type,
-    meaning: Meaning,
-    data: Bytes,
-    /// Where each string's length starts, and where the last ends.
-    starts: Vec<u32>,
-}
-
-impl Plain {
-    /// Takes `count` values off the front of `data`.
-    pub fn take(kind: Type, meaning: Meaning, data: &mut Bytes, count: usize) -> Option<Plain> {
-        let mut starts = Vec::new();
-        let size = match kind {
-            Type::INT32 | Type::FLOAT => count * 4,
-            Type::INT64 | Type::DOUBLE => count * 8,
-            _ => {
-                let (data, mut at) = (&data[..], 0);
-                starts = vec![0; (count <= data.len() / 4).then_some(count + 1)?];
-                for start in &mut starts[1..] {
-                    at += 4 + u32::from_le_bytes(*data.get(at..)?.first_chunk()?) as usize;
-                    *start = at as u32;
-                }
-                at
+/// Runs `$body` with the places of `$rows` as an iterator, so that each kind gets a loop of its own.
+macro_rules! with_places {
+    ($piece:expr, $rows:expr, |$places:ident| $body:expr) => {{
+        let (own, start) = ($rows.iter(), $piece.rows.start);
+        match &$piece.places {
+            &$crate::format::parquet::pieces::Places::From(first) => {
+                let $places = own.map(move |row| row - start + first);
+                $body
             }
-        };
-        (size <= data.len()).then(|| Plain { kind, meaning, data: data.split_to(size), starts })
-    }
-
-    /// Adds one value's text to `out`.
-    #[inline]
-    pub fn store(&self, index: usize, out: &mut Texts) -> Cell {
-        let (narrow, wide) = (|| self.data.as_chunks().0[index], || self.data.as_chunks().0[index]);
-        match self.kind {
-            Type::INT32 => out.store_json(|text| self.meaning.narrow(i32::from_le_bytes(narrow()), text)),
-            Type::INT64 => out.store_json(|text| self.meaning.integer(i64::from_le_bytes(wide()), text)),
-            Type::FLOAT => out.store_json(|text| value::float(f32::from_le_bytes(narrow()), text)),
-            Type::DOUBLE => out.store_json(|text| value::float(f64::from_le_bytes(wide()), text)),
-            _ => match &self.data[self.starts[index] as usize + 4..self.starts[index + 1] as usize] {
-                text if matches!(self.meaning, Meaning::Themselves)
-                    && (text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok()) =>
-                {
-                    out.store(text, Kind::String)
-                }
-                bytes => out.store_json(|text| self.meaning.bytes(bytes, text)),
-            },
+            $crate::format::parquet::pieces::Places::Listed(listed) => {
+                let listed = &listed[..];
+                let $places = own.map(move |row| listed[(row - start) as usize]);
+                $body
+            }
         }
-    }
+    }};
 }
+pub(super) use with_places;
 
 impl Piece {
-    /// Gives each of `rows` that is not null the cell for its place among the values.
-    #[inline(always)]
-    fn each(&self, first: usize, rows: &[u32], out: &mut Texts, mut cell: impl FnMut(usize, &mut Texts) -> Cell) {
-        for &row in rows {
-            let own = row as usize - first;
-            match self.places.as_ref().map_or(own as u32, |places| places[own]) {
-                NULL => {}
-                place => out.cells[row as usize] = cell(place as usize, out),
-            }
+    pub fn write(&self, mut rows: &[u32], out: &mut Texts) {
+        if !self.shared {
+            return with_places!(self, rows, |places| self.values.write(places, out));
         }
+        // A dictionary's values are copied one by one until that has cost as much as all of them would.
+        let size = self.values.size();
+        let (limit, step) = (out.text.len() + size, STEP.min((64 << 20) / size.max(1)).max(1));
+        let small = size <= rows.len() * 16;
+        while !small && out.text.len() < limit && !rows.is_empty() {
+            let some;
+            (some, rows) = rows.split_at(step.min(rows.len()));
+            with_places!(self, some, |places| self.values.write(places, out));
+        }
+        if !rows.is_empty() {
+            let Texts { text, cells } = self.values.texts();
+            let base = out.store(text, Kind::Bare).start;
+            with_places!(self, rows, |places| each(places, out, |place, _| cells[place].moved(base)));
+        }
+    }
+}
+
+impl Pieces {
+    /// Shares out rows, which ascend, among the pieces that hold them.
+    pub fn share<'a>(&'a self, mut rows: &'a [u32]) -> impl Iterator<Item = (&'a Piece, &'a [u32])> {
+        std::iter::from_fn(move || {
+            let first = *rows.first()?;
+            let own;
+            let piece = &self.0[self.0.partition_point(|piece| piece.rows.end <= first)];
+            (own, rows) = rows.split_at(rows.partition_point(|&row| row < piece.rows.end));
+            Some((piece, own))
+        })
     }
 }
 
 impl Loaded for Pieces {
-    fn size(&self) -> usize {
-        let size = |piece: &Piece| match &piece.values {
-            Values::Plain(plain) => plain.data.len(),
-            Values::Indexes(dictionary, indexes) => {
-                indexes.len() * dictionary.text.len() / dictionary.cells.len().max(1)
-            }
-        };
-        self.0.iter().map(size).sum()
+    fn size(&self, rows: &[u32]) -> usize {
+        self.share(rows).map(|(piece, rows)| rows.len() * piece.values.size() / piece.values.len().max(1)).sum()
     }
 
-    fn write(&self, mut live: &[u32], out: &mut Texts) {
-        let mut first = 0;
-        for piece in &self.0 {
-            let rows;
-            (rows, live) = live.split_at(live.partition_point(|&row| (row as usize) < first + piece.length));
-            match &piece.values {
-                Values::Plain(plain) => piece.each(first, rows, out, |place, out| plain.store(place, out)),
-                Values::Indexes(dictionary, indexes) => {
-                    // Values are copied one by one until that has cost as much as the whole dictionary would.
-                    let (limit, mut base) = (out.text.len() + dictionary.text.len(), None);
-                    let small = dictionary.text.len() <= rows.len() * 32;
-                    piece.each(first, rows, out, |place, out| {
-                        let cell = dictionary.cells[indexes[place] as usize];
-                        if base.is_none() && (small || out.text.len() > limit) {
-                            base = Some(out.store(&dictionary.text, Kind::Bare).start);
-                        }
-                        match base {
-                            Some(base) => Cell { start: base + cell.start, end: base + cell.end, ..cell },
-                            None => out.store(dictionary.get(cell), cell.kind),
-                        }
-                    });
-                }
-            }
-            first += piece.length;
-        }
+    fn write(&self, rows: &[u32], out: &mut Texts) {
+        self.share(rows).for_each(|(piece, rows)| piece.write(rows, out));
     }
 }

@@ -1,78 +1,143 @@
 //! Reads Parquet's runs of repeated or bit-packed numbers.
 
-use bytes::{Buf, Bytes};
+use std::ops::Range;
 
-#[derive(Default)]
-pub(super) struct Runs {
-    /// From the present run's values on.
-    data: Bytes,
+/// Every method gives `None` if the runs end too early.
+#[derive(Clone, Copy)]
+pub(super) struct Runs<'a> {
+    data: &'a [u8],
     width: usize,
-    /// The present run's length, how much of it is read, and its value unless it is packed.
-    length: usize,
-    done: usize,
-    repeated: Option<u32>,
 }
 
-impl Runs {
-    pub fn new(data: Bytes, width: u8) -> Option<Runs> {
-        (width <= 32).then(|| Runs { data, width: width.into(), ..Runs::default() })
+enum Run<'a> {
+    Repeated(u32),
+    /// The numbers from this place on, in bytes that go on past the run.
+    Packed(&'a [u8], usize),
+}
+
+impl<'a> Runs<'a> {
+    pub fn new(data: &'a [u8], width: u8) -> Option<Runs<'a>> {
+        (width <= 32).then_some(Runs { data, width: width.into() })
     }
 
-    /// Steps over the next `count` numbers, if they are one run of `value`.
-    pub fn pass_over(&mut self, value: u32, count: usize) -> bool {
-        let begun = self.done < self.length || self.next_run().is_some();
-        let passes = begun && self.repeated == Some(value) && self.done + count <= self.length;
-        self.done += if passes { count } else { 0 };
-        passes
-    }
-
-    /// The next `count` numbers. `None` if there are fewer.
-    pub fn take(&mut self, count: usize) -> Option<Vec<u32>> {
-        let mut out = Vec::with_capacity(count);
-        while out.len() < count {
-            if self.done == self.length {
-                self.next_run()?;
+    /// Fills `out` with the numbers from `first` on.
+    pub fn read(self, first: usize, mut out: &mut [u32]) -> Option<()> {
+        self.walk(first..first + out.len(), |run, length| {
+            let out = out.split_off_mut(..length).expect("the walk keeps to its range");
+            match run {
+                Run::Repeated(number) => out.fill(number),
+                Run::Packed(data, first) => unpack(data, self.width, first, out),
             }
-            let places = self.done..self.length.min(self.done + count - out.len());
-            self.done = places.end;
-            if let Some(value) = self.repeated {
-                out.resize(out.len() + places.len(), value);
-                continue;
-            }
-            let (data, width) = (&self.data[..], self.width);
-            // The last run may lack its padding, but not a value.
-            (places.end * width <= data.len() * 8).then_some(())?;
-            out.extend(
-                places
-                    .map(|place| (word(&data[place * width / 8..]) >> (place * width % 8) & ((1 << width) - 1)) as u32),
-            );
-        }
-        Some(out)
+        })
     }
 
-    fn next_run(&mut self) -> Option<()> {
-        if self.repeated.is_none() {
-            self.data.advance((self.length / 8 * self.width).min(self.data.len()));
+    /// How many of these numbers, which are one bit wide, are not zero.
+    pub fn count(self, places: Range<usize>) -> Option<usize> {
+        let mut count = 0;
+        self.walk(places, |run, length| {
+            count += match run {
+                Run::Repeated(number) => usize::from(number != 0) * length,
+                Run::Packed(data, first) => (0..length)
+                    .step_by(56)
+                    .map(|done| bits(data, first + done, (length - done).min(56)).count_ones() as usize)
+                    .sum(),
+            }
+        })?;
+        Some(count)
+    }
+
+    /// Visits the part of each run that lies in `places`, with its length.
+    fn walk(self, places: Range<usize>, mut visit: impl FnMut(Run<'a>, usize)) -> Option<()> {
+        let (Runs { mut data, width }, mut start) = (self, 0);
+        while start < places.end && !places.is_empty() {
+            let size = data.iter().take(5).position(|&byte| byte < 0x80)? + 1;
+            let header = data.split_off(..size)?.iter().rfold(0, |sum, &byte| sum << 7 | usize::from(byte & 0x7f));
+            let length = if header & 1 == 1 { header / 2 * 8 } else { header / 2 };
+            let own = places.start.saturating_sub(start)..length.min(places.end - start);
+            let run = if header & 1 == 1 {
+                // The last run may lack its padding, but not a value.
+                (own.end * width <= data.len() * 8).then_some(())?;
+                let packed = Run::Packed(data, own.start);
+                data = data.get(length / 8 * width..).unwrap_or_default();
+                packed
+            } else {
+                Run::Repeated(bits(data.split_off(..width.div_ceil(8))?, 0, 32) as u32)
+            };
+            if !own.is_empty() {
+                visit(run, own.len());
+            }
+            start += length;
         }
-        let size = self.data.iter().take(5).position(|&byte| byte < 0x80)? + 1;
-        let header = self.data.split_to(size).iter().rfold(0, |sum, &byte| sum << 7 | usize::from(byte & 0x7f));
-        if header & 1 == 1 {
-            (self.length, self.repeated) = (header / 2 * 8, None);
-        } else {
-            let size = self.width.div_ceil(8);
-            (self.length, self.repeated) = (header / 2, Some(word(self.data.get(..size)?) as u32));
-            self.data.advance(size);
-        }
-        self.done = 0;
         Some(())
     }
 }
 
-/// Up to eight bytes, the least significant first.
+/// Eight numbers fill a whole number of bytes, so each of the eight is always found in the same way.
+fn unpack(data: &[u8], width: usize, first: usize, out: &mut [u32]) {
+    let one = |(number, place): (&mut u32, usize)| *number = bits(data, place * width, width) as u32;
+    let (head, rest) = out.split_at_mut((first.next_multiple_of(8) - first).min(out.len()));
+    head.iter_mut().zip(first..).for_each(one);
+    let (next, mask, mut done) = (first + head.len(), (1u64 << width) - 1, 0);
+    for (eight, group) in rest.as_chunks_mut::<8>().0.iter_mut().zip(next / 8..) {
+        let Some(bytes) = data[group * width..].first_chunk::<40>() else { break };
+        let word = |bit: usize| u64::from_le_bytes(*bytes[bit / 8 % 32..].first_chunk().expect("eight are left"));
+        *eight = std::array::from_fn(|at| (word(at * width) >> (at * width % 8) & mask) as u32);
+        done += 8;
+    }
+    rest[done..].iter_mut().zip(next + done..).for_each(one);
+}
+
+/// Up to 56 bits, the least significant first.
 #[inline(always)]
-fn word(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
+fn bits(data: &[u8], first: usize, count: usize) -> u64 {
+    let bytes = &data[first / 8..];
+    let word = match bytes.first_chunk() {
         Some(&word) => u64::from_le_bytes(word),
         None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    word >> (first % 8) & ((1 << count) - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Random runs, and the numbers in them.
+    fn encoded(random: &mut fastrand::Rng, width: usize) -> (Vec<u8>, Vec<u32>) {
+        let (mut data, mut numbers, most) = (Vec::new(), Vec::new(), ((1u64 << width) - 1) as u32);
+        for _ in 0..6 {
+            let (length, packed) = (random.usize(1..30), random.bool());
+            data.push((length * 2 + usize::from(packed)) as u8);
+            if packed {
+                let own: Vec<u32> = (0..length * 8).map(|_| random.u32(..=most)).collect();
+                let bit = |at: usize| (own[at / width] >> (at % width) & 1) as u8;
+                data.extend((0..length * width).map(|byte| (0..8).map(|at| bit(byte * 8 + at) << at).sum::<u8>()));
+                numbers.extend(own);
+            } else {
+                let number = random.u32(..=most);
+                data.extend(&number.to_le_bytes()[..width.div_ceil(8)]);
+                numbers.resize(numbers.len() + length, number);
+            }
+        }
+        (data, numbers)
+    }
+
+    #[test]
+    fn any_range_of_any_width_reads_as_it_was_written() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for width in (0..=32).chain([1; 20]) {
+            let (data, numbers) = encoded(&mut random, width);
+            let runs = Runs::new(&data, width as u8).unwrap();
+            for _ in 0..30 {
+                let first = random.usize(..numbers.len());
+                let mut found = vec![7; random.usize(..=numbers.len() - first)];
+                runs.read(first, &mut found).unwrap();
+                assert_eq!(found, numbers[first..][..found.len()]);
+                if width == 1 {
+                    assert_eq!(runs.count(first..first + found.len()), Some(found.iter().sum::<u32>() as usize));
+                }
+            }
+            assert_eq!(runs.read(numbers.len() - 1, &mut [0; 2]), None);
+        }
     }
 }

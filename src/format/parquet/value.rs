@@ -10,6 +10,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use crate::Result;
 use crate::format::JsonEncoder;
+use crate::format::slice::{Cell, Kind, Texts};
 
 const DAY: i64 = 86_400;
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
@@ -74,8 +75,17 @@ impl Meaning {
     }
 
     #[inline]
-    pub fn narrow(self, number: i32, out: &mut Vec<u8>) {
-        self.integer(if matches!(self, Meaning::Unsigned) { (number as u32).into() } else { number.into() }, out);
+    pub fn widen(self, number: i32) -> i64 {
+        if matches!(self, Meaning::Unsigned) { (number as u32).into() } else { number.into() }
+    }
+
+    /// [`Meaning::integer`] as a cell.
+    #[inline(always)]
+    pub fn store(self, number: i64, out: &mut Texts) -> Cell {
+        match self {
+            Meaning::Themselves => out.store(itoa::Buffer::new().format(number).as_bytes(), Kind::Bare),
+            _ => out.store_json(|text| self.integer(number, text)),
+        }
     }
 
     #[inline]

@@ -1,0 +1,51 @@
+//! What a filter can say in advance about the records that it will drop.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::Field;
+
+pub(crate) type Test = Box<dyn FnMut(&[u8]) -> Option<bool>>;
+
+/// A test of one field, declared with [`Setup::sieve`](crate::Setup::sieve).
+///
+/// In a batch over Parquet, the engine applies the first filter's sieves to whole columns: once for
+/// each entry of a dictionary, and with [`Bounds`] to a row group's least and greatest values. A row
+/// that fails is counted as dropped without being read, and the others reach the filter as usual.
+/// So a sieve saves time and must change no result.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+pub struct Sieve {
+    pub(crate) field: Field,
+    /// Makes a copy of the test.
+    pub(crate) test: Arc<dyn Fn() -> Test + Send + Sync>,
+    pub(crate) bounds: Option<Bounds>,
+}
+
+/// The range outside which a [`Sieve`] drops every value of some kind. It may be wider than need be.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bounds {
+    /// Integers, and decimals with a point.
+    Numbers(RangeInclusive<i64>),
+    /// ISO dates and RFC 3339 times of the years 1 to 9999, in Unix microseconds.
+    Times(RangeInclusive<i64>),
+}
+
+impl Sieve {
+    /// `test` sees the field's value and depends on nothing else. It gives:
+    ///
+    /// - `Some(false)` if the filter drops such a record, provided that the earlier sieves gave `Some(true)`;
+    /// - `Some(true)` if the next sieve may be asked;
+    /// - `None` if only the filter can tell, as when it would reject the record.
+    pub fn new(field: Field, test: impl FnMut(&[u8]) -> Option<bool> + Clone + Send + 'static) -> Sieve {
+        let test = Mutex::new(test);
+        Sieve { field, test: Arc::new(move || Box::new(test.lock().clone())), bounds: None }
+    }
+
+    /// Declares that the test gives `Some(false)` outside these bounds, and `None` for no value of their kind.
+    pub fn within(self, bounds: Bounds) -> Sieve {
+        Sieve { bounds: Some(bounds), ..self }
+    }
+}

@@ -1,0 +1,128 @@
+//! Goes through a file's rows in order.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Context;
+use parquet::file::reader::FileReader;
+
+use super::group::Group;
+use super::stripe::Stripe;
+use super::{DAMAGED, Opened};
+use crate::Result;
+use crate::format::slice::{Chore, Sieves, Slice, Slicer};
+use crate::metrics::Counter;
+
+/// A stripe holds about so many bytes in the columns that are read, and no more rows than this.
+const STRIPE_BYTES: f64 = (8 << 20) as f64;
+const STRIPE_ROWS: usize = 128 << 10;
+/// The same for a slice.
+const SLICE_BYTES: usize = 256 << 10;
+const SLICE_ROWS: usize = 4096;
+
+pub(super) struct Rows {
+    file: Arc<Opened>,
+    sieves: Sieves,
+    progress: Counter,
+    uncounted: u64,
+    /// How many row groups have been begun, the last of them, and its rows that are in no stripe yet.
+    begun: usize,
+    group: Option<Arc<Group>>,
+    left: Range<usize>,
+    stripes: VecDeque<Arc<Stripe>>,
+    /// The first stripe's next row, and how many of those before it have passed the sieves.
+    row: u32,
+    passed: usize,
+    /// How many rows the next slice takes.
+    step: usize,
+}
+
+impl Rows {
+    pub fn new(file: Opened, progress: Counter) -> Rows {
+        let (uncounted, (sieves, begun, group, left, stripes, row, passed)) = (file.stored.size, Default::default());
+        Rows { file: file.into(), sieves, progress, uncounted, begun, group, left, stripes, row, passed, step: 64 }
+    }
+
+    /// Goes on to a row group that has rows left, if there is one.
+    fn current(&mut self) -> Result<Option<Arc<Group>>> {
+        while self.left.is_empty() {
+            let next = self.file.reader.metadata().row_groups().get(self.begun);
+            let stored = next.map_or(u64::MAX, |next| next.compressed_size() as u64).min(self.uncounted);
+            self.progress.add(stored);
+            self.uncounted -= stored;
+            let Some(next) = next else { return Ok(None) };
+            self.left = 0..next.num_rows().try_into().context(DAMAGED)?;
+            self.group = Some(Arc::new(Group::new(self.file.clone(), self.begun)));
+            self.begun += 1;
+        }
+        Ok(self.group.clone())
+    }
+
+    fn add_stripe(&mut self) -> Result<Option<Arc<Stripe>>> {
+        let Some(group) = self.current()? else { return Ok(None) };
+        let size: f64 = match self.file.wanted().next() {
+            Some(_) => self.file.wanted().map(|column| group.row_size(column)).sum(),
+            None => (0..self.file.columns.len()).map(|column| group.row_size(column)).sum(),
+        };
+        let most = ((STRIPE_BYTES / size) as usize).clamp(1, STRIPE_ROWS);
+        let rows = self.left.start..self.left.start + self.left.len().div_ceil(self.left.len().div_ceil(most));
+        self.left.start = rows.end;
+        self.stripes.push_back(Arc::new(Stripe::new(group, rows, self.sieves.clone())));
+        Ok(self.stripes.back().cloned())
+    }
+}
+
+impl Slicer for Rows {
+    fn titles(&self) -> &[String] {
+        &self.file.titles
+    }
+
+    fn skip_to(&mut self, mut row: u64) -> Result<()> {
+        while row > 0 {
+            self.current()?.context("it is shorter than when it was last read")?;
+            let skipped = row.min(self.left.len() as u64);
+            self.left.start += skipped as usize;
+            row -= skipped;
+        }
+        Ok(())
+    }
+
+    fn sift(&mut self, sieves: Sieves) {
+        self.sieves = sieves;
+    }
+
+    fn chore(&mut self, workers: usize) -> Result<Option<Chore>> {
+        if self.stripes.front().is_some_and(|first| first.is_prepared()) || self.stripes.len() > workers {
+            return Ok(None);
+        }
+        Ok(self.add_stripe()?.map(|stripe| Box::new(move || stripe.prepare()) as Chore))
+    }
+
+    fn next(&mut self) -> Result<Option<Slice>> {
+        if self.stripes.is_empty() {
+            self.add_stripe()?;
+        }
+        let Some(stripe) = self.stripes.front().cloned() else { return Ok(None) };
+        let kept = stripe.kept()?;
+        let (rows, later) = kept[self.passed..].split_at(self.step.min(kept.len() - self.passed));
+        let span = self.row..later.first().copied().unwrap_or(stripe.rows.len() as u32);
+        (self.row, self.passed) = (span.end, self.passed + rows.len());
+        if later.is_empty() {
+            (self.row, self.passed) = (0, 0);
+            self.stripes.pop_front();
+        }
+        let group = stripe.group.metadata();
+        let row_size = usize::try_from(group.total_byte_size() / group.num_rows()).context(DAMAGED)?;
+        let slice = Slice::new(stripe.clone(), span, rows.into(), row_size);
+        if !rows.is_empty() {
+            // Nested columns must be read in order, and so here.
+            let mut size = 1;
+            for column in self.file.wanted() {
+                size += slice.load(column)?.size(rows);
+            }
+            self.step = (rows.len() * SLICE_BYTES / size).clamp(1, SLICE_ROWS.min(self.step * 2));
+        }
+        Ok(Some(slice))
+    }
+}
