@@ -156,6 +156,8 @@ impl Worker {
                 }
             }
         }
+        // Its pages make room for the next.
+        batch.slice = None;
         (self.batch, self.all) = (batch, all);
         Ok(())
     }

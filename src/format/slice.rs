@@ -8,7 +8,7 @@ use anyhow::ensure;
 
 use super::{JsonEncoder, json};
 use crate::record::{Batch, Row, Span};
-use crate::{Error, Result, Sieve};
+use crate::{Error, RecordRef, Result, Sieve};
 
 /// The first filter's sieves, each with its column.
 pub(crate) type Sieves = Arc<[(usize, Sieve)]>;
@@ -33,44 +33,67 @@ pub(crate) trait Slicer: Send {
     fn next(&mut self) -> Result<Option<Slice>>;
 }
 
-/// The stored rows of which a slice is a part.
+/// The stored rows of which a slice is a part. Only those that have passed the sieves have a number.
 pub(super) trait Columns: Send + Sync {
     fn titles(&self) -> &[String];
 
-    fn load(&self, column: usize, rows: &[u32]) -> Result<Arc<dyn Loaded>>;
+    fn load(&self, column: usize, rows: Range<usize>) -> Result<Arc<dyn Loaded>>;
 }
 
-/// One column of a slice, decompressed. The rows that it is asked for ascend.
+/// One column of a slice, decompressed.
 pub(super) trait Loaded: Send + Sync {
-    /// About how long their values are as text.
-    fn size(&self, rows: &[u32]) -> usize;
+    /// About how long all its values are as text.
+    fn size(&self, rows: &Rows) -> usize;
 
-    /// Appends their text, and a cell for each.
-    fn write(&self, rows: &[u32], out: &mut Texts);
+    /// Appends the text of the live rows, and a cell for each.
+    fn write(&self, rows: &Rows, out: &mut Texts);
+}
+
+/// Those of a slice.
+pub(super) struct Rows {
+    pub all: Range<usize>,
+    /// Once a filter has let go of some, the others, ascending. Only they get a text.
+    pub live: Option<Vec<u32>>,
 }
 
 /// What a value is in JSON.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Kind {
-    #[default]
     Null,
     String,
     /// Its text is JSON.
     Bare,
 }
 
+/// A value's start, length and kind, in one word, so that it is never stored in parts and loaded whole.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Cell {
-    pub start: u32,
-    pub end: u32,
-    pub kind: Kind,
-}
+pub(super) struct Cell(u64);
 
 impl Cell {
+    #[inline]
+    fn new(start: usize, length: usize, kind: Kind) -> Cell {
+        Cell((start as u64) << 32 | u64::from((length as u32) << 2) | kind as u64)
+    }
+
+    #[inline]
+    pub fn start(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    #[inline]
+    fn len(self) -> usize {
+        (self.0 as u32 >> 2) as usize
+    }
+
+    #[inline]
+    fn is(self, kind: Kind) -> bool {
+        self.0 & 3 == kind as u64
+    }
+
     /// The cell in a copy of its text that starts at `base`.
     #[inline]
-    pub fn moved(self, base: u32) -> Cell {
-        Cell { start: self.start.wrapping_add(base), end: self.end.wrapping_add(base), ..self }
+    pub fn moved(self, base: usize) -> Cell {
+        Cell(self.0.wrapping_add((base as u64) << 32))
     }
 }
 
@@ -84,26 +107,32 @@ pub(super) struct Texts {
 impl Texts {
     #[inline]
     pub fn get(&self, cell: Cell) -> &[u8] {
-        &self.text[cell.start as usize..cell.end as usize]
+        &self.text[cell.start()..][..cell.len()]
     }
 
     #[inline]
     pub fn store(&mut self, value: &[u8], kind: Kind) -> Cell {
-        let start = self.text.len() as u32;
+        let start = self.text.len();
         self.text.extend_from_slice(value);
-        Cell { start, end: self.text.len() as u32, kind }
+        Cell::new(start, value.len(), kind)
     }
 
     /// [`Texts::store`] for a part of `all`. A short one is copied at a fixed length, which takes no call.
     #[inline(always)]
     pub fn store_part(&mut self, all: &[u8], part: Range<usize>, kind: Kind) -> Cell {
-        let Some(padded) = all[part.start..].first_chunk::<32>().filter(|_| part.len() <= 32) else {
-            return self.store(&all[part], kind);
-        };
+        match all[part.start..].first_chunk::<32>() {
+            Some(padded) if part.len() <= 32 => self.store_start(padded, part.len(), kind),
+            _ => self.store(&all[part], kind),
+        }
+    }
+
+    /// [`Texts::store`] for the first bytes of an array.
+    #[inline(always)]
+    pub fn store_start<const N: usize>(&mut self, padded: &[u8; N], length: usize, kind: Kind) -> Cell {
         let start = self.text.len();
         self.text.extend_from_slice(padded);
-        self.text.truncate(start + part.len());
-        Cell { start: start as u32, end: self.text.len() as u32, kind }
+        self.text.truncate(start + length);
+        Cell::new(start, length, kind)
     }
 
     /// Whether its cells can be trusted, since their positions have not overflowed.
@@ -114,7 +143,7 @@ impl Texts {
     /// Whether each value is UTF-8, from this byte and this cell on.
     pub fn is_utf8_from(&self, byte: usize, cell: usize) -> bool {
         let text = &self.text[byte..];
-        let starts_well = |cell: &Cell| cell.start == cell.end || self.text[cell.start as usize] & 0xC0 != 0x80;
+        let starts_well = |cell: &Cell| cell.len() == 0 || self.text[cell.start()] & 0xC0 != 0x80;
         text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok() && self.cells[cell..].iter().all(starts_well)
     }
 
@@ -137,21 +166,20 @@ impl Texts {
             }
             _ => Kind::Bare,
         };
-        Cell { start: start as u32, end: self.text.len() as u32, kind }
+        Cell::new(start, self.text.len() - start, kind)
     }
 }
 
-/// One batch's rows. A row's *place* is its index among those that have passed the sieves.
+/// One batch's rows.
 pub(crate) struct Slice {
     stored: Arc<dyn Columns>,
-    /// The stored rows that it stands for, and the one at each place.
-    span: Range<u32>,
-    rows: Vec<u32>,
+    rows: Rows,
+    /// How many rows it stands for, with those that the sieves have dropped, and each of its own among them.
+    length: usize,
+    lines: Vec<u32>,
     columns: Vec<Column>,
     /// About how much a row holds, in all its columns.
     pub row_size: usize,
-    /// Once a filter has let go of some, the places and the stored rows of the others. Only they get a text.
-    live: Option<(Vec<u32>, Vec<u32>)>,
     /// The fields below this index are filled in.
     filled: usize,
     /// The rows that have been asked for as JSON.
@@ -175,52 +203,67 @@ impl std::fmt::Display for Unreadable {
 }
 
 impl Slice {
-    pub(super) fn new(stored: Arc<dyn Columns>, span: Range<u32>, rows: Vec<u32>, row_size: usize) -> Slice {
+    pub(super) fn new(
+        stored: Arc<dyn Columns>,
+        rows: Range<usize>,
+        lines: Vec<u32>,
+        length: usize,
+        row_size: usize,
+    ) -> Slice {
         let columns = stored.titles().iter().map(|_| Default::default()).collect();
-        Slice { stored, span, rows, columns, row_size, live: None, filled: 0, objects: OnceLock::new() }
+        let rows = Rows { all: rows, live: None };
+        Slice { stored, rows, length, lines, columns, row_size, filled: 0, objects: OnceLock::new() }
     }
 
     /// How many rows it stands for.
     pub fn len(&self) -> usize {
-        self.span.len()
+        self.length
     }
 
     /// How many of them the sieves have dropped.
     pub fn sifted(&self) -> usize {
-        self.span.len() - self.rows.len()
+        self.length - self.lines.len()
     }
 
-    pub(super) fn load(&self, column: usize) -> Result<&dyn Loaded> {
-        Ok(&**once(&self.columns[column].loaded, || self.stored.load(column, &self.rows))?)
+    /// About how long a column is as text.
+    pub(super) fn size(&self, column: usize) -> Result<usize> {
+        Ok(self.load(column)?.size(&self.rows))
+    }
+
+    fn load(&self, column: usize) -> Result<&dyn Loaded> {
+        Ok(&**once(&self.columns[column].loaded, || self.stored.load(column, self.rows.all.clone()))?)
     }
 
     pub(super) fn texts(&self, column: usize) -> Result<&Texts> {
         once(&self.columns[column].texts, || {
-            let mut texts =
-                Texts { text: Vec::with_capacity(self.load(column)?.size(&self.rows) + 64), cells: Vec::new() };
+            let mut texts = Texts { text: Vec::with_capacity(self.size(column)? + 64), cells: Vec::new() };
             self.write(column, &mut texts).map(|()| texts)
         })
     }
 
-    /// Adds the text of the live rows to `out`, and leaves it with one cell for each place.
+    /// Adds the text of the live rows to `out`, and leaves it with a cell for each of its rows.
     fn write(&self, column: usize, out: &mut Texts) -> Result<()> {
         out.cells.clear();
-        self.load(column)?.write(self.live.as_ref().map_or(&self.rows, |(_, rows)| rows), out);
+        self.load(column)?.write(&self.rows, out);
         let title = &self.stored.titles()[column];
-        ensure!(out.fits(), "{} rows pass the limit of 1 GiB at the column {title:?}", self.rows.len());
-        if let Some((places, _)) = &self.live {
-            out.cells.resize(self.rows.len(), Cell::default());
-            places.iter().enumerate().rev().for_each(|(at, &place)| out.cells[place as usize] = out.cells[at]);
+        ensure!(out.fits(), "{} rows pass the limit of 1 GiB at the column {title:?}", self.lines.len());
+        if let Some(live) = &self.rows.live {
+            out.cells.resize(self.lines.len(), Cell::default());
+            let first = self.rows.all.start;
+            live.iter().enumerate().rev().for_each(|(at, &row)| out.cells[row as usize - first] = out.cells[at]);
         }
         Ok(())
     }
 
     /// A component cannot be told of a failure here, and must not go on with a wrong value.
-    #[inline]
+    #[inline(always)]
     fn column(&self, column: u32) -> &Texts {
-        self.columns[column as usize].texts.get().unwrap_or_else(|| {
-            self.texts(column as usize).unwrap_or_else(|error| std::panic::resume_unwind(Box::new(Unreadable(error))))
-        })
+        self.columns[column as usize].texts.get().unwrap_or_else(|| self.column_at_first(column))
+    }
+
+    #[cold]
+    fn column_at_first(&self, column: u32) -> &Texts {
+        self.texts(column as usize).unwrap_or_else(|error| std::panic::resume_unwind(Box::new(Unreadable(error))))
     }
 
     #[inline]
@@ -229,21 +272,31 @@ impl Slice {
         texts.get(texts.cells[row.mark as usize])
     }
 
+    /// [`Batch::onwards`] for a column of a whole record, which a filter may have edited or added.
+    #[inline(always)]
+    pub fn onwards<'a>(&'a self, record: RecordRef<'a>, column: &crate::Column) -> (&'a [u8], usize) {
+        let span = column.field.map_or(Span::EMPTY, |field| record.batch.span(record.row, field));
+        let Some(at) = column.at.filter(|_| !span.is_edited()) else { return record.batch.onwards(span) };
+        let texts = self.column(at);
+        let cell = texts.cells[record.meta().mark as usize];
+        (&texts.text[cell.start()..], cell.len())
+    }
+
     /// Appends a value as JSON, with its type.
     pub fn write_json(&self, row: &Row, column: u32, out: &mut Vec<u8>) {
         let texts = self.column(column);
         let cell = texts.cells[row.mark as usize];
-        match cell.kind {
-            Kind::Null => out.extend_from_slice(b"null"),
-            Kind::String => JsonEncoder::string(texts.get(cell), out).expect("a stored string is UTF-8"),
-            Kind::Bare => out.extend_from_slice(texts.get(cell)),
+        match cell {
+            _ if cell.is(Kind::Null) => out.extend_from_slice(b"null"),
+            _ if cell.is(Kind::String) => JsonEncoder::string(texts.get(cell), out).expect("a stored string is UTF-8"),
+            _ => out.extend_from_slice(texts.get(cell)),
         }
     }
 
     /// A row as a JSON object, which stands in for its raw text.
     #[cold]
     pub fn object(&self, row: &Row) -> &[u8] {
-        self.objects.get_or_init(|| vec![OnceLock::new(); self.rows.len()])[row.mark as usize].get_or_init(|| {
+        self.objects.get_or_init(|| vec![OnceLock::new(); self.lines.len()])[row.mark as usize].get_or_init(|| {
             let mut object = Vec::new();
             for (title, column) in self.stored.titles().iter().zip(0..) {
                 object.push(if column == 0 { b'{' } else { b',' });
@@ -259,14 +312,9 @@ impl Slice {
     /// Makes these the rows of a batch, with every field empty until [`Slice::fill`].
     pub fn frame(self, batch: &mut Batch) {
         batch.clear();
-        let row = |(place, &row): (usize, &u32)| Row {
-            line: row - self.span.start,
-            mark: place as u32,
-            width: 1,
-            ..Row::default()
-        };
-        batch.rows.extend(self.rows.iter().enumerate().map(row));
-        batch.cells.resize(self.rows.len() * batch.stride, Span::EMPTY);
+        let row = |(mark, &line)| Row { line, mark: mark as u32, width: 1, ..Row::default() };
+        batch.rows.extend(self.lines.iter().enumerate().map(row));
+        batch.cells.resize(self.lines.len() * batch.stride, Span::EMPTY);
         batch.slice = Some(self);
     }
 
@@ -280,12 +328,11 @@ impl Slice {
         }
         slice.filled = fields.max(filled);
         let read = || wanted.iter().map(|&at| (at as usize, &rows[at as usize])).filter(|(_, row)| row.width > 0);
-        if wanted.len() < slice.live.as_ref().map_or(slice.rows.len(), |(places, _)| places.len()) {
-            let mut places: Vec<u32> = read().map(|(_, row)| row.mark).collect();
-            places.sort_unstable();
-            places.dedup();
-            let rows = places.iter().map(|&place| slice.rows[place as usize]).collect();
-            slice.live = Some((places, rows));
+        if wanted.len() < slice.rows.live.as_ref().map_or(slice.lines.len(), Vec::len) {
+            let mut live: Vec<u32> = read().map(|(_, row)| slice.rows.all.start as u32 + row.mark).collect();
+            live.sort_unstable();
+            live.dedup();
+            slice.rows.live = Some(live);
         }
         let mut texts = Texts::default();
         for &(field, column) in layout.reads.iter().filter(|(field, _)| (filled..fields).contains(&field.index())) {
@@ -297,7 +344,7 @@ impl Slice {
             for (at, row) in read() {
                 let (span, cell) = (&mut cells[at * stride], own[row.mark as usize]);
                 if !span.is_edited() && !row.detached {
-                    *span = Span::of_arena(cell.start, cell.end);
+                    *span = Span::of_arena(cell.start(), cell.len());
                 }
             }
         }

@@ -63,17 +63,10 @@ impl Values {
             Syntax::Csv(dialect) if record.view.source && !record.meta().detached => {
                 self.of_csv(record, dialect, visit)
             }
-            Syntax::Columns
-                if let Some(slice) = record.batch.slice_of(record.meta())
-                    && record.view.source
-                    && !record.meta().detached =>
-            {
-                let is_edited = |field| record.batch.span(record.row, field).is_edited();
-                record.columns().iter().enumerate().try_for_each(|(index, column)| match column.at {
-                    Some(at) if !column.field.is_some_and(is_edited) => {
-                        visit(index, slice.value(record.meta(), at), false)
-                    }
-                    _ => visit(index, field(column), false),
+            Syntax::Columns if let Some(slice) = record.whole_slice() => {
+                record.columns().iter().enumerate().try_for_each(|(index, column)| {
+                    let (onwards, length) = slice.onwards(record, column);
+                    visit(index, &onwards[..length], false)
                 })
             }
             Syntax::Json if record.view.source && !record.meta().detached => {

@@ -26,8 +26,8 @@ impl Span {
 
     /// A part of the arena.
     #[inline]
-    pub fn of_arena(start: u32, end: u32) -> Span {
-        Span { start: start | FLAG, len: end - start }
+    pub fn of_arena(start: usize, length: usize) -> Span {
+        Span { start: start as u32 | FLAG, len: length as u32 }
     }
 
     /// What `write` appends to a batch's arena.

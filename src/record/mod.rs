@@ -73,6 +73,12 @@ impl<'a> RecordRef<'a> {
         &self.view.columns
     }
 
+    /// The slice that it was read from, if it still has that row's columns.
+    #[inline]
+    pub(crate) fn whole_slice(&self) -> Option<&'a crate::format::Slice> {
+        self.batch.slice_of(self.meta()).filter(|_| self.view.source && !self.meta().detached)
+    }
+
     #[inline]
     pub(crate) fn meta(&self) -> &'a Row {
         &self.batch.rows[self.row as usize]

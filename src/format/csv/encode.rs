@@ -1,7 +1,7 @@
 //! Records to CSV.
 
 use super::{CsvOptions, Dialect};
-use crate::format::{Values, append_value};
+use crate::format::Values;
 use crate::record::Syntax;
 use crate::{Field, Reason, RecordRef};
 
@@ -42,6 +42,9 @@ impl CsvEncoder {
             out.push(b'\n');
             return Ok(());
         }
+        if let Some(slice) = record.whole_slice() {
+            return self.encode_parts(view.columns.iter().map(|column| slice.onwards(record, column)), out);
+        }
         let start = out.len();
         let written = if as_read && view.edited.last().is_none_or(|&(at, _)| at < row.width) {
             self.splice(record, out)
@@ -70,23 +73,25 @@ impl CsvEncoder {
     /// Appends a row of these fields.
     #[inline]
     pub fn encode_fields(&self, record: RecordRef, fields: &[Field], out: &mut Vec<u8>) -> Result<(), Reason> {
-        // Quotes are seldom needed, so the row is written without, and then searched once.
+        self.encode_parts(fields.iter().map(|&field| record.batch.onwards(record.batch.span(record.row, field))), out)
+    }
+
+    /// Appends a row of values that are each the start of a buffer, with a length.
+    #[inline(always)]
+    fn encode_parts<'a>(
+        &self,
+        parts: impl Iterator<Item = (&'a [u8], usize)>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Reason> {
         let start = out.len();
-        for &field in fields {
-            append_value(record, field, out);
+        for (onwards, length) in parts {
+            if !put_bare(self.dialect, onwards, length, out) {
+                put(self.dialect, &onwards[..length], out).inspect_err(|_| out.truncate(start))?;
+            }
             out.push(self.dialect.separator);
         }
-        let length = out.len() - start;
-        out.extend_from_slice(&[0xff; 32]);
-        let count = |block: &[u8; 32]| block.iter().map(|&byte| u8::from(is_special(self.dialect, byte))).sum::<u8>();
-        let specials: usize = out[start..].as_chunks().0.iter().map(|block| usize::from(count(block))).sum();
-        if specials == fields.len() && length > 1 {
-            out.truncate(start + length - 1);
-            out.push(b'\n');
-            return Ok(());
-        }
-        out.truncate(start);
-        self.encode_values(fields.iter().map(|&field| record.get(field)), out)
+        out.truncate(start.max(out.len().saturating_sub(1)));
+        self.end_row(Ok(()), start, out)
     }
 
     /// Copies the raw row around its edited cells.
@@ -149,17 +154,48 @@ fn is_special(dialect: Dialect, byte: u8) -> bool {
     (byte == dialect.separator) | (byte == b'\n') | (byte == b'\r') | (byte == b'"')
 }
 
+/// Appends the first `length` bytes of `onwards` if they need no quotes, and enough follows them.
+/// It works in whole blocks, so that a short value takes no call and no branch on its length.
+#[inline(always)]
+fn put_bare(dialect: Dialect, onwards: &[u8], length: usize, out: &mut Vec<u8>) -> bool {
+    const BLOCK: usize = 32;
+    const MASKS: [[u8; BLOCK]; 2] = [[0xff; BLOCK], [0; BLOCK]];
+    let (start, mut done) = (out.len(), 0);
+    while let Some(block) = onwards[done..].first_chunk::<BLOCK>() {
+        let own = &MASKS.as_flattened()[BLOCK - (length - done).min(BLOCK)..][..BLOCK];
+        let special = |at: usize| u8::from(is_special(dialect, block[at])).wrapping_neg() & own[at];
+        if (0..BLOCK).fold(0, |any, at| any | special(at)) != 0 {
+            break;
+        }
+        out.extend_from_slice(block);
+        done += BLOCK;
+        if done >= length {
+            out.truncate(start + length);
+            return true;
+        }
+    }
+    out.truncate(start);
+    false
+}
+
 #[inline]
 fn put(dialect: Dialect, value: &[u8], out: &mut Vec<u8>) -> Result<(), Reason> {
-    // No early exit, so that the loop is vectorised.
-    if !value.iter().fold(false, |any, &byte| any | is_special(dialect, byte)) {
+    // With no early exit within a block, that loop is vectorised.
+    let any = |bytes: &[u8]| bytes.iter().fold(false, |any, &byte| any | is_special(dialect, byte));
+    let special = match value.last_chunk::<16>() {
+        Some(last) => value.as_chunks::<16>().0.iter().any(|block| any(block)) || any(last),
+        None => any(value),
+    };
+    if !special {
         out.extend_from_slice(value);
     } else if dialect.quote {
         out.push(b'"');
-        for part in value.split_inclusive(|&byte| byte == b'"') {
-            out.extend_from_slice(part);
-            out.extend(part.last().filter(|&&byte| byte == b'"'));
+        let mut copied = 0;
+        // Each quote ends one part and starts the next, which doubles it.
+        for quote in memchr::memchr_iter(b'"', value) {
+            out.extend_from_slice(&value[std::mem::replace(&mut copied, quote)..=quote]);
         }
+        out.extend_from_slice(&value[copied..]);
         out.push(b'"');
     } else if value.iter().any(|&byte| byte == dialect.separator || byte == b'\n') || value.ends_with(b"\r") {
         return Err(

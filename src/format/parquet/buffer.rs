@@ -42,6 +42,13 @@ impl<T: Item> Buffer<T> {
         Buffer { items: kept.unwrap_or_else(|| vec![T::default(); size]), length }
     }
 
+    #[inline]
+    pub fn of(items: impl ExactSizeIterator<Item = T>) -> Buffer<T> {
+        let mut buffer = Buffer::new(items.len());
+        buffer.iter_mut().zip(items).for_each(|(own, item)| *own = item);
+        buffer
+    }
+
     pub fn truncate(&mut self, length: usize) {
         self.length = self.length.min(length);
     }

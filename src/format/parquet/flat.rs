@@ -11,20 +11,20 @@ use parking_lot::Mutex;
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::Stored;
 use super::buffer::Buffer;
 use super::page::{Content, Page};
-use super::pieces::{Piece, Pieces, Places};
+use super::pieces::{Piece, Pieces};
 use super::plain::{Form, NULL, Plain};
 use super::runs::Runs;
 use super::value::Meaning;
+use super::{Stored, shared};
 use crate::Result;
 
 const SHORT: &str = "a page has fewer values than it says";
 
 pub(super) struct Flat {
     file: Stored,
-    pub form: Form,
+    form: Form,
     optional: bool,
     dictionary: Option<(Page, Mutex<Option<Arc<Opened>>>)>,
     /// Each with its rows, and its content while someone holds that.
@@ -75,78 +75,76 @@ impl Flat {
         Ok(Flat { file: file.clone(), form, optional, dictionary, pages, furthest: Mutex::default() })
     }
 
-    /// Reads the pages that hold the `wanted` rows, which count from the start of `stripe`.
-    pub fn load(&self, stripe: Range<usize>, mut wanted: &[u32]) -> Result<Pieces> {
-        let mut pieces = Vec::new();
-        while let Some(&first) = wanted.first() {
-            let index = self.pages.partition_point(|(_, rows, _)| rows.end <= stripe.start + first as usize);
-            let (_, held, _) = self.pages.get(index).context("it has fewer rows than its row group")?;
-            let own;
-            (own, wanted) = wanted.split_at(wanted.partition_point(|&row| stripe.start + (row as usize) < held.end));
-            let rows = first..own[own.len() - 1] + 1;
-            let start = stripe.start + first as usize - held.start;
-            let (values, places) = self.place(index, start..start + rows.len())?;
-            pieces.push(Piece { rows, values, places, shared: self.pages[index].0.content == Content::Indexes });
+    /// Reads the pages that hold the `wanted` rows, which ascend and count from `start`.
+    pub fn load(&self, start: usize, wanted: &[u32]) -> Result<Pieces> {
+        let (mut pieces, mut first) = (Vec::new(), 0);
+        while let rest @ &[row, ..] = &wanted[first..] {
+            let number = self.pages.partition_point(|(_, rows, _)| rows.end <= start + row as usize);
+            let (page, rows, _) = self.pages.get(number).context("it has fewer rows than its row group")?;
+            let own = &rest[..rest.partition_point(|&row| start + (row as usize) < rows.end)];
+            // A page has under 2^31 rows, so this cannot be `NULL`.
+            let shift = start.wrapping_sub(rows.start) as u32;
+            let mut indexes = Buffer::of(own.iter().map(|row| row.wrapping_add(shift)));
+            let values = self.find(number, &mut indexes)?;
+            pieces.push(Piece { first, values, indexes, shared: page.content == Content::Indexes });
+            first += own.len();
         }
         Ok(Pieces(pieces))
     }
 
-    /// The values that some rows of a page draw on, and each row's place among them.
-    fn place(&self, index: usize, rows: Range<usize>) -> Result<(Arc<Plain>, Places)> {
-        let opened = self.page(index)?;
+    /// Turns some rows of a page into indexes, and gives the values that those lead to.
+    fn find(&self, number: usize, rows: &mut [u32]) -> Result<Arc<Plain>> {
+        let opened = self.page(number)?;
         let (levels, data) = (opened.levels.clone(), opened.values.page());
         let (rest, levels) = (&data[levels.end..], Runs::new(&data[levels], 1).context(SHORT)?);
         let count = |rows: Range<usize>| if self.optional { levels.count(rows).context(SHORT) } else { Ok(rows.len()) };
-        let (first, present) = (count(0..rows.start)?, count(rows.clone())?);
-        let (values, places) = if self.pages[index].0.content == Content::Values {
-            ensure!(first + present <= opened.values.len(), SHORT);
-            (opened.values.clone(), Places::From(first as u32))
-        } else {
-            let (dictionary, mut indexes) = (self.dictionary()?, Buffer::new(present));
-            // A page of nulls may lack even the width.
-            let (&width, runs) = rest.split_first().unwrap_or((&0, &[]));
-            let runs = Runs::new(runs, width).context("its indexes are wider than 32 bits")?;
-            runs.read(first, &mut indexes).context(SHORT)?;
-            let size = dictionary.len() as u32;
-            ensure!(!indexes.iter().fold(false, |any, &at| any | (at >= size)), "an index is outside its dictionary");
-            (dictionary, Places::Listed(indexes))
-        };
-        if present == rows.len() {
-            return Ok((values, places));
+        let span = rows[0] as usize..rows[rows.len() - 1] as usize + 1;
+        let first = count(0..span.start)?;
+        let present = first..first + count(span.clone())?;
+        if present != span {
+            let (mut all, mut next) = (Buffer::new(span.len()), first as u32);
+            levels.read(span.start, &mut all).context(SHORT)?;
+            for level in all.iter_mut() {
+                (*level, next) = if *level == 0 { (NULL, next) } else { (next, next + 1) };
+            }
+            rows.iter_mut().for_each(|row| *row = all[*row as usize - span.start]);
         }
-        let (mut all, mut next) = (Buffer::new(rows.len()), 0);
-        levels.read(rows.start, &mut all).context(SHORT)?;
-        for level in all.iter_mut() {
-            let place = match &places {
-                Places::From(first) => first + next,
-                Places::Listed(indexes) => indexes.get(next as usize).copied().unwrap_or(NULL),
-            };
-            (*level, next) = if *level == 0 { (NULL, next) } else { (place, next + 1) };
+        if self.pages[number].0.content == Content::Values {
+            ensure!(present.end <= opened.values.len(), SHORT);
+            return Ok(opened.values.clone());
         }
-        Ok((values, Places::Listed(all)))
+        // A page of nulls may lack even the width.
+        let (&width, runs) = rest.split_first().unwrap_or((&0, &[]));
+        let runs = Runs::new(runs, width).context("its indexes are wider than 32 bits")?;
+        let is_dense = rows.len() == span.len() && present.len() == span.len();
+        if is_dense { runs.read(first, rows) } else { runs.replace(present, rows) }.context(SHORT)?;
+        let dictionary = self.dictionary()?;
+        let size = dictionary.len() as u32;
+        let outside = rows.iter().fold(false, |any, &index| any | (index >= size) & (is_dense | (index != NULL)));
+        ensure!(!outside, "an index is outside its dictionary");
+        Ok(dictionary)
     }
 
     fn dictionary(&self) -> Result<Arc<Plain>> {
         let (page, kept) = self.dictionary.as_ref().context("it lacks its dictionary")?;
-        let mut kept = kept.lock();
-        let opened = kept.take().map_or_else(|| self.open(page), Ok)?;
+        let opened = shared(kept, || self.open(page))?;
         ensure!(opened.values.len() == page.count, SHORT);
-        Ok(kept.insert(opened).values.clone())
+        Ok(opened.values.clone())
     }
 
-    fn page(&self, index: usize) -> Result<Arc<Opened>> {
-        let (page, _, held) = &self.pages[index];
+    fn page(&self, number: usize) -> Result<Arc<Opened>> {
+        let (page, _, held) = &self.pages[number];
         let mut held = held.lock();
-        let opened = held.upgrade().map_or_else(|| self.open(page), Ok)?;
+        let opened = held.upgrade().map_or_else(|| self.open(page).map(Arc::new), Ok)?;
         *held = Arc::downgrade(&opened);
         let mut furthest = self.furthest.lock();
-        if furthest.as_ref().is_none_or(|(other, _)| *other < index) {
-            *furthest = Some((index, opened.clone()));
+        if furthest.as_ref().is_none_or(|(other, _)| *other < number) {
+            *furthest = Some((number, opened.clone()));
         }
         Ok(opened)
     }
 
-    fn open(&self, page: &Page) -> Result<Arc<Opened>> {
+    fn open(&self, page: &Page) -> Result<Opened> {
         let data = page.read(&self.file)?;
         let levels = match &page.levels {
             Some(levels) => levels.clone(),
@@ -157,6 +155,6 @@ impl Flat {
         };
         ensure!(levels.end <= data.len(), SHORT);
         let most = if page.content == Content::Indexes { 0 } else { page.count };
-        Ok(Arc::new(Opened { values: Plain::new(self.form, data, levels.end, most).into(), levels }))
+        Ok(Opened { values: Plain::new(self.form, data, levels.end, most).into(), levels })
     }
 }

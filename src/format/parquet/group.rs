@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::FileReader;
 
-use super::Opened;
 use super::flat::Flat;
 use super::leaf::Leaf;
+use super::{Opened, shared};
 use crate::Result;
-use crate::format::slice::{Kind, Loaded, Texts};
+use crate::format::slice::{Kind, Loaded, Rows, Texts};
 
 pub(super) struct Group {
     pub file: Arc<Opened>,
@@ -58,13 +58,11 @@ impl Group {
 
     pub fn flat(&self, column: usize) -> Result<Arc<Flat>> {
         let Reader::Flat(begun) = &self.readers[column] else { unreachable!("the caller has asked is_flat") };
-        let mut begun = begun.lock();
-        let flat = begun.take().map_or_else(|| Flat::new(&self.file.stored, self.chunk(column)).map(Arc::new), Ok)?;
-        Ok(begun.insert(flat).clone())
+        shared(begun, || Flat::new(&self.file.stored, self.chunk(column)))
     }
 
     /// Reads some rows, which count from `first`, of a column that is not flat.
-    pub fn assemble(&self, index: usize, first: usize, rows: &[u32]) -> Result<Assembled> {
+    pub fn assemble(&self, index: usize, first: usize, rows: &[u32]) -> Result<Texts> {
         let Reader::Leaves(begun) = &self.readers[index] else { unreachable!("the caller has asked is_flat") };
         let (column, mut begun, mut texts) = (&self.file.columns[index], begun.lock(), Texts::default());
         for run in rows.chunk_by(|row, next| row + 1 == *next) {
@@ -82,7 +80,7 @@ impl Group {
             }
             *begun = Some((start + run.len(), leaves));
         }
-        Ok(Assembled { rows: rows.into(), texts })
+        Ok(texts)
     }
 
     fn leaves(&self, column: usize) -> Result<Vec<Leaf>> {
@@ -92,20 +90,18 @@ impl Group {
     }
 }
 
-/// Some rows, each with its cell.
-pub(super) struct Assembled {
-    rows: Vec<u32>,
-    texts: Texts,
-}
-
-impl Loaded for Assembled {
-    fn size(&self, _: &[u32]) -> usize {
-        self.texts.text.len()
+impl Loaded for Texts {
+    fn size(&self, _: &Rows) -> usize {
+        self.text.len()
     }
 
-    fn write(&self, rows: &[u32], out: &mut Texts) {
-        let (base, mut wanted) = (out.store(&self.texts.text, Kind::Bare).start, rows.iter().peekable());
-        let cells = self.rows.iter().zip(&self.texts.cells).filter(|(row, _)| wanted.next_if_eq(row).is_some());
-        out.cells.extend(cells.map(|(_, cell)| cell.moved(base)));
+    fn write(&self, rows: &Rows, out: &mut Texts) {
+        let base = out.store(&self.text, Kind::Bare).start();
+        match &rows.live {
+            None => out.cells.extend(self.cells.iter().map(|cell| cell.moved(base))),
+            Some(live) => {
+                out.cells.extend(live.iter().map(|&row| self.cells[row as usize - rows.all.start].moved(base)))
+            }
+        }
     }
 }

@@ -2,13 +2,13 @@
 //! and a stripe into slices, each of which is a batch.
 
 mod buffer;
+mod cutter;
 mod flat;
 mod group;
 mod leaf;
 mod page;
 mod pieces;
 mod plain;
-mod rows;
 mod runs;
 mod shape;
 mod sift;
@@ -24,10 +24,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
 use rustix::buffer::spare_capacity;
 
-use self::rows::Rows;
+use self::cutter::Cutter;
 use self::shape::Shape;
 use super::slice::Slicer;
 use super::unpack::{Reader, decompress};
@@ -69,7 +70,7 @@ pub(super) fn open(reader: Reader, file: Option<File>, progress: Counter) -> Res
         let (first, (shape, leaves)) = (columns.last().map_or(0, |last| last.leaves.end), Shape::of_column(field)?);
         columns.push(Column { shape, leaves: first..first + leaves, wanted: AtomicBool::new(false) });
     }
-    Ok(Some(Box::new(Rows::new(Opened { stored, reader, titles, columns }, progress))))
+    Ok(Some(Box::new(Cutter::new(Opened { stored, reader, titles, columns }, progress))))
 }
 
 struct Opened {
@@ -91,6 +92,13 @@ impl Opened {
     fn wanted(&self) -> impl Iterator<Item = usize> {
         (0..self.columns.len()).filter(|&column| self.columns[column].wanted.load(Relaxed))
     }
+}
+
+/// What `cell` holds, or else what `make` gives. Others wait meanwhile, so that nothing is made twice.
+fn shared<T>(cell: &Mutex<Option<Arc<T>>>, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    let mut cell = cell.lock();
+    let made = cell.take().map_or_else(|| make().map(Arc::new), Ok)?;
+    Ok(cell.insert(made).clone())
 }
 
 /// A place in a file. It leaves alone the position that the file's other handles share.

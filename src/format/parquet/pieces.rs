@@ -1,92 +1,93 @@
-//! A stripe of a flat column as its pages hold it. A value becomes text only if its row is wanted.
+//! Some rows of a flat column as its pages hold them. A value becomes text only if its row is wanted.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::plain::{Plain, each};
-use crate::format::slice::{Kind, Loaded, Texts};
+use crate::format::slice::{Kind, Loaded, Rows, Texts};
 
 /// How many rows become text between two looks at how much that is.
 const STEP: usize = 256;
 
-/// One for each page that holds wanted rows.
+/// One for each page that holds some of the rows.
 pub(super) struct Pieces(pub Vec<Piece>);
 
 pub(super) struct Piece {
-    pub rows: Range<u32>,
+    /// How many rows the earlier pieces have.
+    pub first: usize,
     pub values: Arc<Plain>,
     /// Whether the values are a dictionary.
     pub shared: bool,
-    pub places: Places,
+    /// For each row, the index of its value, or `NULL`.
+    pub indexes: Buffer<u32>,
 }
-
-/// Where each row's value is, or `NULL`.
-pub(super) enum Places {
-    From(u32),
-    Listed(Buffer<u32>),
-}
-
-/// Runs `$body` with the places of `$rows` as an iterator, so that each kind gets a loop of its own.
-macro_rules! with_places {
-    ($piece:expr, $rows:expr, |$places:ident| $body:expr) => {{
-        let (own, start) = ($rows.iter(), $piece.rows.start);
-        match &$piece.places {
-            &$crate::format::parquet::pieces::Places::From(first) => {
-                let $places = own.map(move |row| row - start + first);
-                $body
-            }
-            $crate::format::parquet::pieces::Places::Listed(listed) => {
-                let listed = &listed[..];
-                let $places = own.map(move |row| listed[(row - start) as usize]);
-                $body
-            }
-        }
-    }};
-}
-pub(super) use with_places;
 
 impl Piece {
-    pub fn write(&self, mut rows: &[u32], out: &mut Texts) {
+    /// Appends the values with these indexes.
+    pub fn write(&self, mut indexes: &[u32], out: &mut Texts) {
         if !self.shared {
-            return with_places!(self, rows, |places| self.values.write(places, out));
+            return self.values.write(indexes, out);
         }
         // A dictionary's values are copied one by one until that has cost as much as all of them would.
         let size = self.values.size();
-        let (limit, step) = (out.text.len() + size, STEP.min((64 << 20) / size.max(1)).max(1));
-        let small = size <= rows.len() * 16;
-        while !small && out.text.len() < limit && !rows.is_empty() {
+        let (limit, step) = (out.text.len() + size, ((64 << 20) / size.max(1)).clamp(1, STEP));
+        let small = size <= indexes.len() * 16;
+        while !small && out.text.len() < limit && !indexes.is_empty() {
             let some;
-            (some, rows) = rows.split_at(step.min(rows.len()));
-            with_places!(self, some, |places| self.values.write(places, out));
+            (some, indexes) = indexes.split_at(step.min(indexes.len()));
+            self.values.write(some, out);
         }
-        if !rows.is_empty() {
+        if !indexes.is_empty() {
             let Texts { text, cells } = self.values.texts();
-            let base = out.store(text, Kind::Bare).start;
-            with_places!(self, rows, |places| each(places, out, |place, _| cells[place].moved(base)));
+            let (base, cells) = (out.store(text, Kind::Bare).start(), &cells[..]);
+            each(indexes, out, |index, _| cells[index].moved(base));
         }
+    }
+
+    fn end(&self) -> usize {
+        self.first + self.indexes.len()
+    }
+
+    /// The indexes of those of `rows` that it holds.
+    fn pick(&self, rows: &[u32]) -> Buffer<u32> {
+        let [start, end] = [self.first, self.end()].map(|edge| rows.partition_point(|&row| (row as usize) < edge));
+        let indexes = &self.indexes[..];
+        Buffer::of(rows[start..end].iter().map(|&row| indexes[row as usize - self.first]))
     }
 }
 
 impl Pieces {
-    /// Shares out rows, which ascend, among the pieces that hold them.
-    pub fn share<'a>(&'a self, mut rows: &'a [u32]) -> impl Iterator<Item = (&'a Piece, &'a [u32])> {
-        std::iter::from_fn(move || {
-            let first = *rows.first()?;
-            let own;
-            let piece = &self.0[self.0.partition_point(|piece| piece.rows.end <= first)];
-            (own, rows) = rows.split_at(rows.partition_point(|&row| row < piece.rows.end));
-            Some((piece, own))
+    /// Lets go of all but these rows, which ascend.
+    pub fn keep(&mut self, rows: &[u32]) {
+        let mut count = 0;
+        self.0.retain_mut(|piece| {
+            (piece.indexes, piece.first) = (piece.pick(rows), count);
+            count = piece.end();
+            !piece.indexes.is_empty()
+        });
+    }
+
+    /// The pieces that hold some of these rows, each with their indexes.
+    fn within(&self, rows: &Rows) -> impl Iterator<Item = (&Piece, &[u32])> {
+        let (start, end) = (rows.all.start, rows.all.end);
+        let later = self.0[self.0.partition_point(|piece| piece.end() <= start)..].iter();
+        later.take_while(move |piece| piece.first < end).map(move |piece| {
+            (piece, &piece.indexes[start.saturating_sub(piece.first)..end.min(piece.end()) - piece.first])
         })
     }
 }
 
 impl Loaded for Pieces {
-    fn size(&self, rows: &[u32]) -> usize {
-        self.share(rows).map(|(piece, rows)| rows.len() * piece.values.size() / piece.values.len().max(1)).sum()
+    fn size(&self, rows: &Rows) -> usize {
+        self.within(rows).map(|(piece, own)| own.len() * piece.values.size() / piece.values.len().max(1)).sum()
     }
 
-    fn write(&self, rows: &[u32], out: &mut Texts) {
-        self.share(rows).for_each(|(piece, rows)| piece.write(rows, out));
+    fn write(&self, rows: &Rows, out: &mut Texts) {
+        for (piece, indexes) in self.within(rows) {
+            match &rows.live {
+                None => piece.write(indexes, out),
+                Some(live) => piece.write(&piece.pick(live), out),
+            }
+        }
     }
 }

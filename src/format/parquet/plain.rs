@@ -8,7 +8,7 @@ use super::buffer::Buffer;
 use super::value::{self, Meaning};
 use crate::format::slice::{Cell, Kind, Texts};
 
-/// The place of a value that is missing.
+/// The index of a value that is missing.
 pub(super) const NULL: u32 = u32::MAX;
 
 /// How a column stores a value.
@@ -36,17 +36,8 @@ impl Plain {
     pub fn new(form: Form, page: Buffer<u8>, start: usize, most: usize) -> Plain {
         let mut count = most.min((page.len() - start) / form.width.unwrap_or(4));
         let mut starts = Buffer::new(if form.width.is_none() { count + 1 } else { 0 });
-        if let [first, rest @ ..] = &mut starts[..] {
-            let (data, mut at) = (&page[..], start);
-            (*first, count) = (start as u32, 0);
-            for next in rest {
-                let Some(&length) = data[at..].first_chunk() else { break };
-                at += 4 + u32::from_le_bytes(length) as usize;
-                if at > data.len() {
-                    break;
-                }
-                (*next, count) = (at as u32, count + 1);
-            }
+        if form.width.is_none() {
+            count = find_strings(&page, start, &mut starts);
         }
         Plain { form, page, start, starts, count, texts: OnceLock::new() }
     }
@@ -74,60 +65,84 @@ impl Plain {
     pub fn texts(&self) -> &Texts {
         self.texts.get_or_init(|| {
             let mut texts = Texts::default();
-            self.write(0..self.count as u32, &mut texts);
+            self.write(&Buffer::of(0..self.count as u32), &mut texts);
             texts
         })
     }
 
-    /// Appends the values at these places.
+    /// Appends the values with these indexes.
     #[inline]
-    pub fn write(&self, places: impl Iterator<Item = u32> + Clone, out: &mut Texts) {
+    pub fn write(&self, indexes: &[u32], out: &mut Texts) {
         let Form { kind, width, meaning } = self.form;
         let (page, starts) = (&self.page[..], &self.starts[..]);
-        let string = |place: usize| starts[place] as usize + 4..starts[place + 1] as usize;
+        let string = |at: usize| starts[at] as usize + 4..starts[at + 1] as usize;
         match (kind, width) {
             (Type::INT32, _) => {
                 let numbers = self.numbers();
-                each(places, out, |at, out| meaning.store(meaning.widen(i32::from_le_bytes(numbers[at])), out));
+                each(indexes, out, |at, out| meaning.store(meaning.widen(i32::from_le_bytes(numbers[at])), out));
             }
             (Type::INT64, _) => {
                 let numbers = self.numbers();
-                each(places, out, |at, out| meaning.store(i64::from_le_bytes(numbers[at]), out));
+                each(indexes, out, |at, out| meaning.store(i64::from_le_bytes(numbers[at]), out));
             }
-            (Type::FLOAT, _) => each(places, out, |at, out| {
+            (Type::FLOAT, _) => each(indexes, out, |at, out| {
                 out.store_json(|text| value::float(f32::from_le_bytes(self.numbers()[at]), text))
             }),
-            (Type::DOUBLE, _) => each(places, out, |at, out| {
+            (Type::DOUBLE, _) => each(indexes, out, |at, out| {
                 out.store_json(|text| value::float(f64::from_le_bytes(self.numbers()[at]), text))
             }),
-            (_, Some(width)) => each(places, out, |at, out| {
+            (_, Some(width)) => each(indexes, out, |at, out| {
                 out.store_json(|text| meaning.bytes(&page[self.start + at * width..][..width], text))
             }),
             (_, None) => {
                 // Strings are nearly always text, so they are copied first and checked together.
                 let (text, cells) = (out.text.len(), out.cells.len());
                 if let Meaning::Themselves = meaning {
-                    each(places.clone(), out, |at, out| out.store_part(page, string(at), Kind::String));
+                    each(indexes, out, |at, out| out.store_part(page, string(at), Kind::String));
                     if out.is_utf8_from(text, cells) {
                         return;
                     }
                 }
                 out.text.truncate(text);
                 out.cells.truncate(cells);
-                each(places, out, |at, out| out.store_json(|text| meaning.bytes(&page[string(at)], text)));
+                each(indexes, out, |at, out| out.store_json(|text| meaning.bytes(&page[string(at)], text)));
             }
         }
     }
 }
 
-/// Appends a cell for each place.
+/// Notes where each string starts, and where the last ends. Returns how many whole ones there are.
+fn find_strings(page: &[u8], mut at: usize, starts: &mut [u32]) -> usize {
+    let size = |at: usize| Some(4 + u32::from_le_bytes(*page.get(at..)?.first_chunk()?) as usize);
+    let mut count = 0;
+    starts[0] = at as u32;
+    for four in starts[1..].chunks_mut(4) {
+        // Each length must be loaded before the next can be found, unless they prove to be the same.
+        if let Some(same) = size(at)
+            && let (Ok(four), Some(all)) = (<&mut [u32; 4]>::try_from(&mut *four), page[at..].get(..4 * same))
+            && (1..4).fold(true, |alike, next| alike & (all[next * same..][..4] == all[..4]))
+        {
+            *four = std::array::from_fn(|next| (at + (next + 1) * same) as u32);
+            (at, count) = (at + 4 * same, count + 4);
+            continue;
+        }
+        for start in four {
+            let Some(end) = size(at).map(|size| at + size).filter(|&end| end <= page.len()) else { return count };
+            (*start, at, count) = (end as u32, end, count + 1);
+        }
+    }
+    count
+}
+
+/// Appends a cell for each index.
 #[inline(always)]
-pub(super) fn each(
-    places: impl Iterator<Item = u32>,
-    out: &mut Texts,
-    mut cell: impl FnMut(usize, &mut Texts) -> Cell,
-) {
-    let mut cells = std::mem::take(&mut out.cells);
-    cells.extend(places.map(|place| if place == NULL { Cell::default() } else { cell(place as usize, out) }));
-    out.cells = cells;
+pub(super) fn each(indexes: &[u32], out: &mut Texts, mut cell: impl FnMut(usize, &mut Texts) -> Cell) {
+    // As locals, the two vectors can stay in registers.
+    let (mut cells, mut texts) = (std::mem::take(&mut out.cells), std::mem::take(out));
+    let first = cells.len();
+    cells.resize(first + indexes.len(), Cell::default());
+    for (own, &index) in cells[first..].iter_mut().zip(indexes).filter(|(_, index)| **index != NULL) {
+        *own = cell(index as usize, &mut texts);
+    }
+    *out = Texts { cells, ..texts };
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::plain::NULL;
+
 /// Every method gives `None` if the runs end too early.
 #[derive(Clone, Copy)]
 pub(super) struct Runs<'a> {
@@ -28,6 +30,23 @@ impl<'a> Runs<'a> {
                 Run::Repeated(number) => out.fill(number),
                 Run::Packed(data, first) => unpack(data, self.width, first, out),
             }
+        })
+    }
+
+    /// Replaces each place by its number. They ascend within `span`, but for any `NULL`, which stays.
+    pub fn replace(self, span: Range<usize>, places: &mut [u32]) -> Option<()> {
+        let (mut start, mut places) = (span.start, places.iter_mut().filter(|place| **place != NULL).peekable());
+        self.walk(span, |run, length| {
+            while let Some(place) = places.next_if(|place| (**place as usize) < start + length) {
+                let number = match run {
+                    Run::Repeated(number) => number,
+                    Run::Packed(data, first) => {
+                        bits(data, (first + *place as usize - start) * self.width, self.width) as u32
+                    }
+                };
+                *place = number.min(NULL - 1);
+            }
+            start += length;
         })
     }
 
@@ -133,6 +152,12 @@ mod tests {
                 let mut found = vec![7; random.usize(..=numbers.len() - first)];
                 runs.read(first, &mut found).unwrap();
                 assert_eq!(found, numbers[first..][..found.len()]);
+                let span = first..first + found.len();
+                let pick = |place| if random.bool() { NULL } else { place as u32 };
+                let places: Vec<u32> = span.clone().step_by(3).map(pick).collect();
+                let mut replaced = places.clone();
+                runs.replace(span, &mut replaced).unwrap();
+                assert!(places.iter().map(|&place| numbers.get(place as usize).unwrap_or(&NULL)).eq(&replaced));
                 if width == 1 {
                     assert_eq!(runs.count(first..first + found.len()), Some(found.iter().sum::<u32>() as usize));
                 }

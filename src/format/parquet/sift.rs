@@ -6,8 +6,8 @@ use parquet::basic::Type;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 
-use super::pieces::{Piece, Pieces, with_places};
-use super::plain::NULL;
+use super::buffer::Buffer;
+use super::pieces::{Piece, Pieces};
 use super::value::Meaning;
 use crate::component::Test;
 use crate::format::slice::Texts;
@@ -18,10 +18,20 @@ const DAY: i128 = 86_400 * MICROS;
 /// The years 1 to 9999, in Unix microseconds.
 const CALENDAR: RangeInclusive<i128> = -719_162 * DAY..=2_932_897 * DAY - 1;
 
+/// A test's answer as bits. The lowest says whether the row stays.
+type Verdict = u8;
+const FAILS: Verdict = 0;
+const PASSES: Verdict = 1;
+const UNSURE: Verdict = 3;
+
+fn verdict(answer: Option<bool>) -> Verdict {
+    answer.map_or(UNSURE, Verdict::from)
+}
+
 pub(super) struct Sifter<'a> {
     chunk: &'a ColumnChunkMetaData,
     test: Test,
-    null: Option<bool>,
+    null: Verdict,
     limits: Option<Limits>,
     /// Whether a row has been let through that the test did not pass, which ends the sifting.
     pub unsure: bool,
@@ -57,9 +67,9 @@ impl Limits {
     }
 
     #[inline(always)]
-    fn judge(&self, number: i64) -> Option<bool> {
+    fn judge(&self, number: i64) -> Verdict {
         let within = |range: &RangeInclusive<i64>| (*range.start() <= number) & (number <= *range.end());
-        within(&self.known).then_some(within(&self.passing))
+        verdict(within(&self.known).then_some(within(&self.passing)))
     }
 }
 
@@ -68,7 +78,7 @@ impl<'a> Sifter<'a> {
         let mut test = (sieve.test)();
         let bounds = sieve.bounds.as_ref().filter(|_| matches!(chunk.column_type(), Type::INT32 | Type::INT64));
         let limits = bounds.and_then(|bounds| Limits::new(bounds, Meaning::of(chunk.column_descr()).ok()?));
-        Sifter { chunk, null: test(b""), test, limits, unsure: false }
+        Sifter { chunk, null: verdict(test(b"")), test, limits, unsure: false }
     }
 
     /// Whether the row group's statistics show that no row passes.
@@ -83,80 +93,81 @@ impl<'a> Sifter<'a> {
         };
         let no_nulls = self.chunk.column_descr().max_def_level() == 0 || statistics.null_count_opt() == Some(0);
         extremes.is_some_and(|(least, greatest)| {
-            (no_nulls || self.null == Some(false))
+            (no_nulls || self.null == FAILS)
                 && known.contains(&least)
                 && known.contains(&greatest)
                 && (greatest < *passing.start() || *passing.end() < least)
         })
     }
 
-    /// Copies the rows that may pass to the start of `out`, and returns how many they are.
-    pub fn sift(&mut self, pieces: &Pieces, rows: &[u32], out: &mut [u32]) -> usize {
-        let mut kept = Kept { out, count: 0, unsure: false };
-        for (piece, rows) in pieces.share(rows) {
-            let values = &*piece.values;
+    /// The rows that may pass, out of the `count` that `pieces` holds.
+    pub fn sift(&mut self, pieces: &Pieces, count: usize) -> Buffer<u32> {
+        let mut kept = Kept { rows: Buffer::new(count), count: 0, next: 0, seen: 0 };
+        let null = self.null;
+        for piece in &pieces.0 {
+            let (values, indexes) = (&*piece.values, piece.indexes.iter().map(|&index| index as usize));
             match &self.limits {
                 Some(limits) if self.chunk.column_type() == Type::INT32 => {
-                    let numbers = values.numbers();
-                    kept.by_place(piece, rows, self.null, |at| limits.judge(i32::from_le_bytes(numbers[at]).into()));
+                    let (numbers, judge) = (values.numbers(), |&own| limits.judge(i32::from_le_bytes(own).into()));
+                    kept.add(indexes.map(|index| numbers.get(index).map_or(null, judge)));
                 }
                 Some(limits) => {
-                    let numbers = values.numbers();
-                    kept.by_place(piece, rows, self.null, |at| limits.judge(i64::from_le_bytes(numbers[at])));
+                    let (numbers, judge) = (values.numbers(), |&own| limits.judge(i64::from_le_bytes(own)));
+                    kept.add(indexes.map(|index| numbers.get(index).map_or(null, judge)));
                 }
-                None if piece.shared && values.len() <= rows.len() / 2 => {
-                    let texts = values.texts();
-                    let verdicts: Vec<_> = texts.cells.iter().map(|&cell| (self.test)(texts.get(cell))).collect();
-                    kept.by_place(piece, rows, self.null, |at| verdicts[at]);
+                None if piece.shared && values.len() <= indexes.len() / 2 && values.texts().fits() => {
+                    let verdicts: Vec<Verdict> = self.judge(values.texts()).collect();
+                    kept.add(indexes.map(|index| verdicts.get(index).copied().unwrap_or(null)));
                 }
-                None => self.one_by_one(piece, rows, &mut kept),
+                None => self.one_by_one(piece, &mut kept),
             }
         }
-        self.unsure = kept.unsure;
-        kept.count
+        self.unsure = kept.seen & UNSURE > PASSES;
+        kept.rows.truncate(kept.count);
+        kept.rows
     }
 
     /// The filter tests again what passes, so this gives up where most do.
-    fn one_by_one(&mut self, piece: &Piece, rows: &[u32], kept: &mut Kept) {
+    fn one_by_one(&mut self, piece: &Piece, kept: &mut Kept) {
         let (mut texts, before, mut tested) = (Texts::default(), kept.count, 0);
-        for some in rows.chunks(512) {
-            if kept.count - before > tested / 2 {
-                return kept.add(&rows[tested..], std::iter::repeat(None));
-            }
+        for some in piece.indexes.chunks(512) {
             texts.text.clear();
             texts.cells.clear();
             piece.write(some, &mut texts);
-            match texts.fits() {
-                true => kept.add(some, texts.cells.iter().map(|&cell| (self.test)(texts.get(cell)))),
-                false => kept.add(some, std::iter::repeat(None)),
+            if !texts.fits() {
+                break;
             }
+            kept.add(self.judge(&texts));
             tested += some.len();
+            if kept.count - before > tested / 2 {
+                break;
+            }
         }
+        kept.add(std::iter::repeat_n(UNSURE, piece.indexes.len() - tested));
+    }
+
+    fn judge(&mut self, texts: &Texts) -> impl Iterator<Item = Verdict> {
+        texts.cells.iter().map(|&cell| verdict((self.test)(texts.get(cell))))
     }
 }
 
-struct Kept<'a> {
-    out: &'a mut [u32],
+struct Kept {
+    rows: Buffer<u32>,
     count: usize,
-    unsure: bool,
+    /// The row that the next verdict is on, and the bits of all before it.
+    next: u32,
+    seen: Verdict,
 }
 
-impl Kept<'_> {
+impl Kept {
     /// It has no branch on a verdict.
     #[inline(always)]
-    fn add(&mut self, rows: &[u32], verdicts: impl Iterator<Item = Option<bool>>) {
-        let (out, mut count, mut unsure) = (&mut *self.out, self.count, self.unsure);
-        for (&row, verdict) in rows.iter().zip(verdicts) {
-            out[count] = row;
-            count += usize::from(verdict.unwrap_or(true));
-            unsure |= verdict.is_none();
+    fn add(&mut self, verdicts: impl Iterator<Item = Verdict>) {
+        let (rows, mut count, mut next, mut seen) = (&mut self.rows[..], self.count, self.next, self.seen);
+        for verdict in verdicts {
+            rows[count] = next;
+            (count, next, seen) = (count + usize::from(verdict & PASSES), next + 1, seen | verdict);
         }
-        (self.count, self.unsure) = (count, unsure);
-    }
-
-    #[inline(always)]
-    fn by_place(&mut self, piece: &Piece, rows: &[u32], null: Option<bool>, judge: impl Fn(usize) -> Option<bool>) {
-        let verdict = |place| if place == NULL { null } else { judge(place as usize) };
-        with_places!(piece, rows, |places| self.add(rows, places.map(verdict)));
+        (self.count, self.next, self.seen) = (count, next, seen);
     }
 }

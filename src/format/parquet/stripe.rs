@@ -7,21 +7,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Context;
 use parking_lot::Mutex;
 
-use super::DAMAGED;
 use super::buffer::Buffer;
 use super::group::Group;
 use super::pieces::Pieces;
 use super::sift::Sifter;
+use super::{DAMAGED, shared};
 use crate::Result;
 use crate::format::slice::{Columns, Loaded, Sieves};
 
 pub(super) struct Stripe {
     pub group: Arc<Group>,
-    /// Its rows in the group. Other row numbers count from their start.
+    /// Its rows in the group.
     pub rows: Range<usize>,
     sieves: Sieves,
     kept: Mutex<Option<Arc<Buffer<u32>>>>,
-    /// The flat columns that have been read.
+    /// The flat columns that have been read. They hold the kept rows alone.
     columns: Vec<Mutex<Option<Arc<Pieces>>>>,
     prepared: AtomicBool,
 }
@@ -34,12 +34,11 @@ impl Stripe {
 
     /// Does ahead what cutting slices would otherwise wait for.
     pub fn prepare(&self) -> Result<()> {
-        let (kept, mut wanted) = (self.kept()?, self.group.file.wanted().collect::<Vec<_>>());
+        let mut wanted: Vec<usize> = self.group.file.wanted().filter(|&column| self.group.is_flat(column)).collect();
         // Stripes that share pages then seldom wait for the same one.
         fastrand::shuffle(&mut wanted);
-        for column in wanted.into_iter().filter(|&column| self.group.is_flat(column)) {
-            self.pieces(column, &kept)?;
-        }
+        self.kept()?;
+        wanted.into_iter().try_for_each(|column| self.pieces(column).map(drop))?;
         self.prepared.store(true, Relaxed);
         Ok(())
     }
@@ -48,41 +47,45 @@ impl Stripe {
         self.prepared.load(Relaxed)
     }
 
-    /// The rows that the sieves let through.
+    /// The rows that the sieves let through, counted from its first.
     pub fn kept(&self) -> Result<Arc<Buffer<u32>>> {
-        let mut known = self.kept.lock();
-        let kept = known.take().map_or_else(|| self.sift().map(Arc::new), Ok)?;
-        Ok(known.insert(kept).clone())
+        shared(&self.kept, || self.sift())
     }
 
     fn sift(&self) -> Result<Buffer<u32>> {
-        let mut rows = Buffer::new(self.rows.len());
-        rows.iter_mut().zip(0..).for_each(|(row, number)| *row = number);
-        for (column, sieve) in self.sieves.iter().take_while(|(column, _)| self.group.is_flat(*column)) {
-            let mut sifter = Sifter::new(sieve, self.group.chunk(*column));
+        let (mut rows, mut read) = (Buffer::of(0..self.rows.len() as u32), Vec::<(usize, Pieces)>::new());
+        for &(column, ref sieve) in self.sieves.iter().take_while(|(column, _)| self.group.is_flat(*column)) {
+            let mut sifter = Sifter::new(sieve, self.group.chunk(column));
             if sifter.drops_all() {
                 return Ok(Buffer::new(0));
             }
-            let mut passed = Buffer::new(rows.len());
-            let count = sifter.sift(&*self.pieces(*column, &rows)?, &rows, &mut passed);
-            passed.truncate(count);
-            rows = passed;
+            let at = read.iter().position(|(other, _)| *other == column).unwrap_or(read.len());
+            if at == read.len() {
+                read.push((column, self.read(column, &rows)?));
+            }
+            let passed = sifter.sift(&read[at].1, rows.len());
+            if passed.len() < rows.len() {
+                read.iter_mut().for_each(|(_, pieces)| pieces.keep(&passed));
+                rows = Buffer::of(passed.iter().map(|&at| rows[at as usize]));
+            }
             if sifter.unsure {
                 break;
             }
         }
+        read.into_iter().for_each(|(column, pieces)| *self.columns[column].lock() = Some(pieces.into()));
         Ok(rows)
     }
 
-    /// No later call may want a row that this one does not.
-    fn pieces(&self, column: usize, wanted: &[u32]) -> Result<Arc<Pieces>> {
-        let mut known = self.columns[column].lock();
-        let load = || match wanted {
-            [] => Ok(Pieces(Vec::new())),
-            _ => self.group.flat(column)?.load(self.rows.clone(), wanted),
-        };
-        let pieces = known.take().map_or_else(|| load().map(Arc::new), Ok).with_context(|| self.damaged(column))?;
-        Ok(known.insert(pieces).clone())
+    fn pieces(&self, column: usize) -> Result<Arc<Pieces>> {
+        let kept = self.kept()?;
+        shared(&self.columns[column], || self.read(column, &kept))
+    }
+
+    fn read(&self, column: usize, rows: &[u32]) -> Result<Pieces> {
+        if rows.is_empty() {
+            return Ok(Pieces(Vec::new()));
+        }
+        self.group.flat(column).and_then(|flat| flat.load(self.rows.start, rows)).with_context(|| self.damaged(column))
     }
 
     fn damaged(&self, column: usize) -> String {
@@ -95,11 +98,12 @@ impl Columns for Stripe {
         &self.group.file.titles
     }
 
-    fn load(&self, column: usize, rows: &[u32]) -> Result<Arc<dyn Loaded>> {
+    fn load(&self, column: usize, rows: Range<usize>) -> Result<Arc<dyn Loaded>> {
         self.group.file.columns[column].wanted.store(true, Relaxed);
         if self.group.is_flat(column) {
-            return Ok(self.pieces(column, &self.kept()?)?);
+            return Ok(self.pieces(column)?);
         }
-        Ok(Arc::new(self.group.assemble(column, self.rows.start, rows).with_context(|| self.damaged(column))?))
+        let texts = self.group.assemble(column, self.rows.start, &self.kept()?[rows]);
+        Ok(Arc::new(texts.with_context(|| self.damaged(column))?))
     }
 }

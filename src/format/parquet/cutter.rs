@@ -21,7 +21,7 @@ const STRIPE_ROWS: usize = 128 << 10;
 const SLICE_BYTES: usize = 256 << 10;
 const SLICE_ROWS: usize = 4096;
 
-pub(super) struct Rows {
+pub(super) struct Cutter {
     file: Arc<Opened>,
     sieves: Sieves,
     progress: Counter,
@@ -38,10 +38,10 @@ pub(super) struct Rows {
     step: usize,
 }
 
-impl Rows {
-    pub fn new(file: Opened, progress: Counter) -> Rows {
+impl Cutter {
+    pub fn new(file: Opened, progress: Counter) -> Cutter {
         let (uncounted, (sieves, begun, group, left, stripes, row, passed)) = (file.stored.size, Default::default());
-        Rows { file: file.into(), sieves, progress, uncounted, begun, group, left, stripes, row, passed, step: 64 }
+        Cutter { file: file.into(), sieves, progress, uncounted, begun, group, left, stripes, row, passed, step: 64 }
     }
 
     /// Goes on to a row group that has rows left, if there is one.
@@ -73,7 +73,7 @@ impl Rows {
     }
 }
 
-impl Slicer for Rows {
+impl Slicer for Cutter {
     fn titles(&self) -> &[String] {
         &self.file.titles
     }
@@ -106,20 +106,22 @@ impl Slicer for Rows {
         let Some(stripe) = self.stripes.front().cloned() else { return Ok(None) };
         let kept = stripe.kept()?;
         let (rows, later) = kept[self.passed..].split_at(self.step.min(kept.len() - self.passed));
+        let (taken, first) = (self.passed..self.passed + rows.len(), self.row);
+        let lines = rows.iter().map(|row| row - first).collect();
         let span = self.row..later.first().copied().unwrap_or(stripe.rows.len() as u32);
-        (self.row, self.passed) = (span.end, self.passed + rows.len());
+        (self.row, self.passed) = (span.end, taken.end);
         if later.is_empty() {
             (self.row, self.passed) = (0, 0);
             self.stripes.pop_front();
         }
         let group = stripe.group.metadata();
         let row_size = usize::try_from(group.total_byte_size() / group.num_rows()).context(DAMAGED)?;
-        let slice = Slice::new(stripe.clone(), span, rows.into(), row_size);
+        let slice = Slice::new(stripe.clone(), taken, lines, span.len(), row_size);
         if !rows.is_empty() {
             // Nested columns must be read in order, and so here.
             let mut size = 1;
             for column in self.file.wanted() {
-                size += slice.load(column)?.size(rows);
+                size += slice.size(column)?;
             }
             self.step = (rows.len() * SLICE_BYTES / size).clamp(1, SLICE_ROWS.min(self.step * 2));
         }
