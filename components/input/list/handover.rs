@@ -16,7 +16,7 @@ use super::List;
 use crate::components::store::{self, Content, Entry, Opener};
 
 /// How many files the listing may be ahead of the reading.
-const LISTED_AHEAD: usize = 1 << 16;
+const LISTED_AHEAD: usize = 1 << 13;
 /// How many downloads may have begun beyond those that the engine has.
 const BEGUN_AHEAD: usize = 128;
 

@@ -94,16 +94,18 @@ impl Encoder {
         }
         let (json, whole) = (format == Format::Jsonl, self.settings.columns.is_empty());
         for &index in indexes {
-            let (record, before) = (records.get(index as usize), out.len());
-            let written = match (json, whole) {
-                (false, true) => self.csv.encode(record, out),
-                (true, true) => self.json.encode(record, out),
-                (false, false) => self.selected_csv(record, out),
-                (true, false) => self.selected_json(record, out),
+            // Made anew for each call, since a copy of one would wait for the stores of its parts.
+            let (record, before) = (|| records.get(index as usize), out.len());
+            let written = match (json, whole, &self.texts) {
+                (false, true, _) => self.csv.encode(record(), out),
+                (true, true, _) => self.json.encode(record(), out),
+                (false, false, Some(fields)) => self.csv.encode_fields(record(), fields, out),
+                (false, false, None) => self.typed_csv(record(), out),
+                (true, false, _) => self.selected_json(record(), out),
             };
             if let Err(reason) = written {
                 out.truncate(before);
-                records.reject(record, reason);
+                records.reject(record(), reason);
             }
             if out.len() - start >= largest_part {
                 start = out.len();
@@ -113,10 +115,7 @@ impl Encoder {
         cut(out.len());
     }
 
-    fn selected_csv(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
-        if let Some(fields) = &self.texts {
-            return self.csv.encode_fields(record, fields, out);
-        }
+    fn typed_csv(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
         let columns = &self.settings.columns;
         self.respelled.clear();
         self.ends.clear();
