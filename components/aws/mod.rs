@@ -28,7 +28,10 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The runtime on which every AWS request runs. It starts on first use.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("aws").enable_all().build();
+        // The workers need cores too, and threads that hand requests to each other cost more than they gain.
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2);
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("aws").enable_all().build();
         runtime.expect("cannot start the threads for AWS requests")
     });
     &RUNTIME

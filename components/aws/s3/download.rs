@@ -71,7 +71,7 @@ impl ReadAhead {
 impl Bucket {
     /// The bytes that a key holds now. It takes one request less than [`Bucket::object`] would.
     pub fn open(&self, key: &str) -> io::Result<Download> {
-        let reply = match self.wait(self.persist(key, || self.get(key, 0..RANGE_SIZE, None))) {
+        let reply = match self.wait(self.persist(key, || self.get(key, Some(0..RANGE_SIZE), None))) {
             Err(error) if error.kind() == PAST_THE_END => return Ok(self.object(key)?.download()),
             reply => reply?,
         };
@@ -83,10 +83,10 @@ impl Bucket {
         Ok(download)
     }
 
-    async fn get(&self, key: &str, range: Range<u64>, etag: Option<&str>) -> io::Result<GetObjectOutput> {
+    async fn get(&self, key: &str, range: Option<Range<u64>>, etag: Option<&str>) -> io::Result<GetObjectOutput> {
         self.call(|client| {
             let get = client.get_object().bucket(&*self.name).key(key).set_if_match(etag.map(String::from));
-            get.range(format!("bytes={}-{}", range.start, range.end - 1)).send()
+            get.set_range(range.as_ref().map(|range| format!("bytes={}-{}", range.start, range.end - 1))).send()
         })
         .await
     }
@@ -128,7 +128,10 @@ impl Object {
     async fn append(&self, range: Range<u64>, reply: Option<GetObjectOutput>, bytes: &mut Vec<u8>) -> io::Result<()> {
         let mut reply = match reply {
             Some(reply) => reply,
-            None => self.bucket.get(&self.key, range.clone(), self.etag.as_deref()).await?,
+            None => {
+                let part = Some(range.clone()).filter(|range| *range != (0..self.size));
+                self.bucket.get(&self.key, part, self.etag.as_deref()).await?
+            }
         };
         let exact = |given: &String| given.starts_with(&format!("bytes {}-{}/", range.start, range.end - 1));
         if !reply.content_range.as_ref().map_or(range == (0..self.size), exact) {

@@ -18,7 +18,7 @@ use crate::components::store::{self, Content, Entry, Opener};
 /// How many files the listing may be ahead of the reading.
 const LISTED_AHEAD: usize = 1 << 13;
 /// How many downloads may have begun beyond those that the engine has.
-const BEGUN_AHEAD: usize = 128;
+const BEGUN_AHEAD: usize = 192;
 
 pub fn feed_all(list: &List, feed: &Feed) -> Result<()> {
     let ((to_listed, listed), (to_begun, begun)) = (bounded(LISTED_AHEAD), bounded(BEGUN_AHEAD));
