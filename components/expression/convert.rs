@@ -171,23 +171,38 @@ pub fn date(text: &[u8]) -> Result<i32, Refusal> {
 /// An RFC 3339 time, an ISO date or Unix seconds, in Unix microseconds. No offset means UTC.
 #[inline]
 pub fn timestamp(text: &[u8]) -> Result<i64, Refusal> {
-    plain_time(text).map_or_else(|| any_timestamp(text.trim_ascii()), Ok)
+    Clock::default().read(text).map_or_else(|| any_timestamp(text.trim_ascii()), Ok)
 }
 
-/// The Unix microseconds of the usual spellings: whole Unix seconds, and `2024-02-29T10:00:00Z`.
-#[inline(always)]
-pub fn plain_time(text: &[u8]) -> Option<i64> {
-    let &[a, b, c, d, b'-', e, f, b'-', g, h, b'T' | b' ', i, j, b':', k, l, b':', m, n] =
-        text.strip_suffix(b"Z").unwrap_or(text)
-    else {
-        return plain_seconds(text);
-    };
-    let day = eight_digits(u64::from_le_bytes([a, b, c, d, e, f, g, h]) ^ ZEROS)?;
-    let clock = eight_digits(u64::from_le_bytes([b'0', b'0', i, j, k, l, m, n]) ^ ZEROS)?;
-    let date = civil::Date::new((day / 10_000) as i16, (day / 100 % 100) as i8, (day % 100) as i8).ok()?;
-    let (hour, minute, second) = (clock / 10_000, clock / 100 % 100, clock % 100);
-    let midnight = date.duration_since(EPOCH.date()).as_secs();
-    (hour < 24 && minute < 60 && second < 60).then(|| (midnight + hour * 3600 + minute * 60 + second) * SECOND)
+/// Reads the usual spellings of a time: whole Unix seconds, and `2024-02-29T10:00:00Z`.
+#[derive(Clone, Default)]
+pub struct Clock {
+    /// The digits of the last date, which the next mostly shares, and its Unix seconds.
+    last: Option<([u8; 8], i64)>,
+}
+
+impl Clock {
+    /// In Unix microseconds.
+    #[inline(always)]
+    pub fn read(&mut self, text: &[u8]) -> Option<i64> {
+        let &[a, b, c, d, b'-', e, f, b'-', g, h, b'T' | b' ', i, j, b':', k, l, b':', m, n] =
+            text.strip_suffix(b"Z").unwrap_or(text)
+        else {
+            return plain_seconds(text);
+        };
+        let digits = [a, b, c, d, e, f, g, h];
+        let midnight = match self.last {
+            Some((last, midnight)) if last == digits => midnight,
+            _ => {
+                let day = eight_digits(u64::from_le_bytes(digits) ^ ZEROS)?;
+                let date = civil::Date::new((day / 10_000) as i16, (day / 100 % 100) as i8, (day % 100) as i8).ok()?;
+                self.last.insert((digits, date.duration_since(EPOCH.date()).as_secs())).1
+            }
+        };
+        let clock = eight_digits(u64::from_le_bytes([b'0', b'0', i, j, k, l, m, n]) ^ ZEROS)?;
+        let (hour, minute, second) = (clock / 10_000, clock / 100 % 100, clock % 100);
+        (hour < 24 && minute < 60 && second < 60).then(|| (midnight + hour * 3600 + minute * 60 + second) * SECOND)
+    }
 }
 
 fn any_timestamp(text: &[u8]) -> Result<i64, Refusal> {

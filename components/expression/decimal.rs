@@ -130,6 +130,17 @@ impl Decimal {
         Decimal::new(left.checked_add(right)?, scale)
     }
 
+    /// Adds in place, if both have one scale and 64 bits, as most do. Returns whether it did.
+    #[inline(always)]
+    pub fn add_small(&mut self, other: &Decimal) -> bool {
+        let small =
+            self.scale == other.scale && i64::try_from(self.units).is_ok() && i64::try_from(other.units).is_ok();
+        if small {
+            self.units += other.units;
+        }
+        small
+    }
+
     pub fn negated(self) -> Decimal {
         Decimal { units: -self.units, scale: self.scale }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use processor::{Reason, RecordRef};
 
 use super::key;
-use super::measure::{Function, Measure};
+use super::measure::{Function, Measure, Position};
 use super::pending::Pending;
 use super::sum::Sum;
 use super::table::Table;
@@ -25,6 +25,7 @@ pub struct Horizon {
 pub struct Gatherer {
     windows: Windows,
     time: Expression,
+    clock: convert::Clock,
     keys: Vec<Expression>,
     /// The functions' arguments, each computed once however many use it.
     inputs: Vec<Expression>,
@@ -37,8 +38,8 @@ pub struct Gatherer {
     pane: Range<i64>,
     /// No window of the gathered records ends before this.
     pub due: i64,
-    /// The last record's [`position`](super::measure::Sample::position).
-    position: [u64; 3],
+    /// The last record's.
+    position: Position,
     pending: Pending,
 }
 
@@ -56,6 +57,7 @@ impl Gatherer {
             needs_position: measures.iter().any(Measure::needs_position),
             windows,
             time,
+            clock: convert::Clock::default(),
             keys,
             inputs,
             measures,
@@ -149,7 +151,7 @@ impl Gatherer {
 
     #[inline(always)]
     fn time_of(&mut self, record: RecordRef) -> Result<i64, Reason> {
-        let time = match self.time.text_of(Type::Timestamp, record).and_then(convert::plain_time) {
+        let time = match self.time.text_of(Type::Timestamp, record).and_then(|text| self.clock.read(text)) {
             Some(time) => time,
             None => match evaluate(&mut self.time, record)? {
                 Value::Timestamp(time) => time,

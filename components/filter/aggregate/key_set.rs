@@ -6,6 +6,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
+use crate::components::expression::list;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "(Vec<u8>, Vec<usize>)")]
 pub struct KeySet {
@@ -39,6 +41,9 @@ fn same(one: &[u8], other: &[u8]) -> bool {
         length @ 8..=16 if length == other.len() => {
             one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk()
         }
+        length @ 4..8 if length == other.len() => {
+            one.first_chunk::<4>() == other.first_chunk() && one.last_chunk::<4>() == other.last_chunk()
+        }
         _ => one == other,
     }
 }
@@ -58,20 +63,39 @@ impl KeySet {
 
     #[inline]
     pub fn get(&self, number: usize) -> &[u8] {
-        &self.bytes[number.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[number]]
+        // With no branch, since the first key is often the commonest.
+        &self.bytes[self.ends[number.saturating_sub(1)] * usize::from(number > 0)..self.ends[number]]
+    }
+
+    #[inline(always)]
+    fn hash(&self, key: &[u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        hasher.finish() as u32
+    }
+
+    /// [`KeySet::insert`] for each key of a list.
+    ///
+    /// Finding a key takes several loads, each waiting for the one before. So each step is taken for
+    /// all the keys in a short loop, where the loads of different keys overlap.
+    pub fn insert_all(&mut self, keys: &[u8], numbers: &mut Vec<usize>) {
+        numbers.clear();
+        numbers.extend(list::items(keys).map(|key| self.hash(key) as usize));
+        for number in numbers.iter_mut() {
+            let hash = *number as u32;
+            *number = self.index.find(spread(hash), |&(own, _)| own == hash).map_or(usize::MAX, |&(_, at)| at as usize);
+        }
+        for (number, key) in numbers.iter_mut().zip(list::items(keys)) {
+            if *number >= self.len() || !same(self.get(*number), key) {
+                *number = self.insert(key);
+            }
+        }
     }
 
     /// The key's number, which is the former [`KeySet::len`] if it is new.
-    #[inline(always)]
     pub fn insert(&mut self, key: &[u8]) -> usize {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(key);
-        let hash = hasher.finish() as u32;
-        match self.index.find(
-            spread(hash),
-            #[inline(always)]
-            |&(own, number)| own == hash && same(self.get(number as usize), key),
-        ) {
+        let hash = self.hash(key);
+        match self.index.find(spread(hash), |&(own, number)| own == hash && same(self.get(number as usize), key)) {
             Some(&(_, number)) => number as usize,
             None => self.add(key, hash),
         }

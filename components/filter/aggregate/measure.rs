@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::key;
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
+use super::table::Column;
 use crate::components::expression::convert::Refusal;
 use crate::components::expression::decimal::Decimal;
 use crate::components::expression::syntax::Direction;
@@ -50,12 +51,25 @@ pub struct Order {
     pub by_position: bool,
 }
 
-/// One record, as the functions see it.
-pub struct Sample<'a> {
+/// A record's source's number, its line, and how many records before it had the same, as after an `Explode`.
+pub type Position = [u64; 3];
+
+/// Some records, as the functions see them.
+pub struct Samples<'a> {
+    pub groups: &'a [usize],
+    /// `width` for each record.
     pub inputs: &'a [Value<'a>],
-    /// Its source's number, its line, and how many records before it had the same, as after an `Explode`.
-    pub position: &'a [u64; 3],
+    pub width: usize,
+    /// Each record's event time, and its position.
+    pub places: &'a [(i64, Position)],
     pub scratch: &'a mut Vec<u8>,
+}
+
+/// One of them.
+struct Sample<'a> {
+    inputs: &'a [Value<'a>],
+    position: &'a Position,
+    scratch: &'a mut Vec<u8>,
 }
 
 impl Sample<'_> {
@@ -80,24 +94,58 @@ impl Sample<'_> {
 }
 
 impl Measure {
-    /// Whether it reads [`Sample::position`].
+    /// Whether it reads a record's [`Position`].
     pub fn needs_position(&self) -> bool {
         matches!(&self.function, Function::First { order, .. } | Function::Join { order, .. } if order.by_position)
     }
 
-    /// Takes in a record. Returns by how much the state's memory grew.
-    #[inline(always)]
-    pub fn add(&self, state: &mut State, sample: &mut Sample) -> usize {
-        let inputs = sample.inputs;
-        match (&mut *state, self.input.map_or(&Value::Bool(true), |input| &inputs[input])) {
-            (_, Value::Null) => {}
-            (State::Count(count), _) => *count += 1,
-            (State::Sum(sum), Value::Number(term)) => sum.add(*term),
-            (State::Least(best), Value::Number(other)) => keep_extreme(best, *other, Ordering::Less),
-            (State::Greatest(best), Value::Number(other)) => keep_extreme(best, *other, Ordering::Greater),
-            (_, value) => return self.add_slowly(state, value, sample),
+    /// Takes in some records. Returns by how much the states' memory grew.
+    pub fn add(&self, states: &mut Column, samples: &mut Samples) -> usize {
+        let extreme = |best: &mut Decimal, value: &Value, side| {
+            let Value::Number(other) = value else { return false };
+            keep_extreme(best, *other, side);
+            true
+        };
+        // Each function gets a loop of its own.
+        match self.function {
+            Function::Count => self.add_with(states, samples, |state, _| {
+                let State::Count(count) = state else { return false };
+                *count += 1;
+                true
+            }),
+            Function::Sum => self.add_with(states, samples, |state, value| {
+                let (State::Sum(sum), Value::Number(term)) = (state, value) else { return false };
+                sum.add(term);
+                true
+            }),
+            Function::Least => self.add_with(states, samples, |state, value| {
+                if let State::Least(best) = state { extreme(best, value, Ordering::Less) } else { false }
+            }),
+            Function::Greatest => self.add_with(states, samples, |state, value| {
+                if let State::Greatest(best) = state { extreme(best, value, Ordering::Greater) } else { false }
+            }),
+            _ => self.add_with(states, samples, |_, _| false),
         }
-        0
+    }
+
+    /// `quickly` says whether it has taken in a value.
+    #[inline(never)]
+    fn add_with(
+        &self,
+        states: &mut Column,
+        samples: &mut Samples,
+        quickly: impl Fn(&mut State, &Value) -> bool,
+    ) -> usize {
+        let (&mut Samples { groups, inputs, width, places, .. }, input, mut grown) = (&mut *samples, self.input, 0);
+        for (record, &group) in groups.iter().enumerate() {
+            let (state, value) =
+                (states.get(group), input.map_or(&Value::Bool(true), |at| &inputs[record * width + at]));
+            if !value.is_null() && !quickly(state, value) {
+                let (inputs, (_, position)) = (&inputs[record * width..][..width], &places[record]);
+                grown += self.add_slowly(state, value, &mut Sample { inputs, position, scratch: samples.scratch });
+            }
+        }
+        grown
     }
 
     /// A group's first value, and the functions whose state is on the heap.

@@ -1,17 +1,16 @@
 //! Records that have been read, and wait to be added to their groups.
 //!
-//! Finding a group takes several loads from memory, each waiting for the one before. In a short
-//! loop over many keys the processor overlaps those of different records.
+//! The groups lie all over memory. In a short loop over many records the processor fetches several at once.
 
 use std::ops::Range;
 
-use super::measure::{Measure, Sample};
+use super::measure::{Measure, Position, Samples};
 use super::state::State;
 use super::table::Table;
-use crate::components::expression::{Value, list};
+use crate::components::expression::Value;
 
 /// It is full at either, so that it stays in the fastest cache.
-const RECORDS: usize = 128;
+const RECORDS: usize = 256;
 const BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default)]
@@ -24,7 +23,7 @@ pub struct Pending {
     texts: Vec<(usize, Range<usize>)>,
     text: Vec<u8>,
     /// Each record's event time, and its place in the input.
-    places: Vec<(i64, [u64; 3])>,
+    places: Vec<(i64, Position)>,
     /// The lengths of `keys` and `inputs` after the last whole record.
     whole: (usize, usize),
     groups: Vec<usize>,
@@ -43,7 +42,7 @@ impl Pending {
 
     /// Ends the record in hand.
     #[inline(always)]
-    pub fn keep(&mut self, time: i64, position: [u64; 3]) {
+    pub fn keep(&mut self, time: i64, position: Position) {
         self.places.push((time, position));
         self.whole = (self.keys.len(), self.inputs.len());
     }
@@ -65,25 +64,22 @@ impl Pending {
     /// Adds every record to its group. A state past those of the measures is a session's span.
     #[inline(never)]
     pub fn flush(&mut self, measures: &[Measure], table: &mut Table) {
-        self.groups.clear();
-        self.groups.extend(list::items(&self.keys).map(|key| table.find(key)));
+        table.find_all(&self.keys, &mut self.groups);
         let mut inputs: Vec<Value> = std::mem::take(&mut self.inputs);
         for (input, range) in self.texts.drain(..) {
             inputs[input] = Value::Text(&self.text[range]);
         }
-        let (width, mut grown) = (inputs.len().checked_div(self.places.len()).unwrap_or(0), 0);
-        for (record, (&group, (time, position))) in self.groups.iter().zip(&self.places).enumerate() {
-            let mut sample =
-                Sample { inputs: &inputs[record * width..][..width], position, scratch: &mut self.scratch };
-            let states = table.states(group);
-            for (measure, state) in measures.iter().zip(&mut *states) {
-                grown += measure.add(state, &mut sample);
-            }
-            if let Some(span) = states.get_mut(measures.len()) {
-                span.merge(&State::Span(*time, *time));
+        let (width, places) = (inputs.len().checked_div(self.places.len()).unwrap_or(0), &self.places[..]);
+        let mut samples = Samples { groups: &self.groups, inputs: &inputs, width, places, scratch: &mut self.scratch };
+        for (index, measure) in measures.iter().enumerate() {
+            table.held += measure.add(&mut table.column(index), &mut samples);
+        }
+        if table.width() > measures.len() {
+            let mut spans = table.column(measures.len());
+            for (&group, &(time, _)) in self.groups.iter().zip(places) {
+                spans.get(group).merge(&State::Span(time, time));
             }
         }
-        table.held += grown;
         // Collected in place, the emptied vector keeps its memory and ends its borrow.
         inputs.clear();
         self.inputs = inputs.into_iter().map(|_| Value::Null).collect();

@@ -40,8 +40,14 @@ impl Sum {
         Sum { recent: first, carried: None }
     }
 
-    #[inline]
-    pub fn add(&mut self, term: Decimal) {
+    #[inline(always)]
+    pub fn add(&mut self, term: &Decimal) {
+        if !self.recent.add_small(term) {
+            self.add_widely(*term);
+        }
+    }
+
+    fn add_widely(&mut self, term: Decimal) {
         match self.recent.plus(term) {
             Some(sum) => self.recent = sum,
             None => self.carry(term),
@@ -54,7 +60,7 @@ impl Sum {
     }
 
     pub fn merge(&mut self, other: &Sum) {
-        self.add(other.recent);
+        self.add(&other.recent);
         if let Some(wide) = &other.carried {
             self.carried.get_or_insert_default().add((wide.whole, wide.fraction), wide.scale);
         }
@@ -117,7 +123,7 @@ mod tests {
             let [mut left, mut right] = [(); 2].map(|()| (Sum::new(Decimal::default()), FloatSum::default()));
             for term in terms {
                 let (exact, float) = if random.bool() { &mut left } else { &mut right };
-                exact.add(number(term.as_bytes(), b'.').unwrap());
+                exact.add(&number(term.as_bytes(), b'.').unwrap());
                 float.add(term.parse().unwrap());
             }
             left.0.merge(&right.0);

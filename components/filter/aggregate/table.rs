@@ -5,9 +5,9 @@ use std::mem::discriminant;
 
 use processor::Result;
 
-use super::key_set::KeySet;
 use super::state::State;
 use crate::components::expression::list;
+use super::key_set::KeySet;
 
 /// For each key, one state for each function.
 #[derive(Clone)]
@@ -17,6 +17,19 @@ pub struct Table {
     width: usize,
     /// The memory that the states hold outside themselves. Whoever changes one adds its growth.
     pub held: usize,
+}
+
+/// One function's states.
+pub struct Column<'a> {
+    states: &'a mut [State],
+    width: usize,
+}
+
+impl Column<'_> {
+    #[inline(always)]
+    pub fn get(&mut self, group: usize) -> &mut State {
+        &mut self.states[group * self.width]
+    }
 }
 
 impl Table {
@@ -59,8 +72,19 @@ impl Table {
         number
     }
 
+    /// [`Table::find`] for each key of a list.
+    pub fn find_all(&mut self, keys: &[u8], numbers: &mut Vec<usize>) {
+        self.keys.insert_all(keys, numbers);
+        self.states.resize_with(self.keys.len() * self.width, State::default);
+    }
+
+    /// The state that each group has at this index.
+    pub fn column(&mut self, index: usize) -> Column<'_> {
+        Column { states: self.states.get_mut(index..).unwrap_or_default(), width: self.width }
+    }
+
     #[inline(always)]
-    pub fn states(&mut self, number: usize) -> &mut [State] {
+    fn states(&mut self, number: usize) -> &mut [State] {
         &mut self.states[number * self.width..][..self.width]
     }
 
