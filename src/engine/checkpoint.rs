@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use parking_lot::Mutex;
 
-use super::pipeline::{Live, Pipeline};
+use super::pipeline::{Live, Node, Pipeline};
 use super::shared::Shared;
 use super::stage::guard;
 use super::uploader::Acknowledge;
@@ -112,7 +112,7 @@ impl Checkpointer {
         ended: bool,
         unsynced: &mut Vec<PathBuf>,
     ) -> Result<()> {
-        let (stage, settings) = (&pipeline.nodes[index].stage, &self.shared.settings);
+        let (Node { stage, tally, .. }, settings) = (&pipeline.nodes[index], &self.shared.settings);
         let Live::Filter { whole, journal, clock } = &stage.work else { return Ok(()) };
         let mut whole = whole.lock();
         for worker in workers {
@@ -122,15 +122,25 @@ impl Checkpointer {
             })?;
         }
         let watermark = if settings.endless { clock.lock().advance(self.idle_timeout) } else { i64::MIN };
+        let mut journal = journal.as_ref().map(Mutex::lock);
+        // The topology that drops a daemon's filter may yet fail to start. The filter then goes on
+        // with the state that it had here, unless it has emitted from that.
+        if let Some(journal) = journal.as_mut().filter(|_| ended && settings.endless) {
+            whole.save(journal)?;
+        }
+        let made = tally.made.get();
         workers[0].lock().emit(index, |out| {
             if stage.wishes.single {
                 whole.drain(ended, out)?;
             }
             whole.release(if ended { i64::MAX } else { watermark }, out)
         })?;
-        if let Some(journal) = journal.as_ref().filter(|_| !ended && (self.manifest.resumable || settings.endless)) {
-            let journal = &mut *journal.lock();
-            whole.save(journal)?;
+        let lasts =
+            if settings.endless { !ended || tally.made.get() == made } else { !ended && self.manifest.resumable };
+        if let Some(journal) = journal.as_mut().filter(|_| lasts) {
+            if !ended {
+                whole.save(journal)?;
+            }
             note_journal(journal, &mut self.manifest, unsynced)?;
             self.manifest.watermarks.insert(stage.key.clone(), watermark);
         }

@@ -182,6 +182,27 @@ fn an_unchanged_filter_keeps_its_state_through_reloads_and_a_restart() {
 }
 
 #[test]
+fn a_filter_keeps_its_keys_if_the_topology_without_it_cannot_start() {
+    let (_listener, taken) = taken_port();
+    let dedup = format!("{FROM_TCP}{}{TO_FILES}", filter("Dedup", "Fields = ['id']"));
+    let daemon = Daemon::start(&dedup);
+    send(address_of(&daemon.program, "TCP"), records(0..10));
+    daemon.await_read(10);
+    daemon
+        .signal(&format!("{FROM_TCP}{TO_FILES}[[output]]\nname = 'WebSocket'\nconfig.Listener = '{taken}'"), "goes on");
+    send(address_of(&daemon.program, "TCP"), records(5..20));
+    daemon.await_read(25);
+    daemon.signal(&(FROM_TCP.replace("127.0.0.1:0", &taken) + TO_FILES), "listening");
+    send(address_of(&daemon.program, "TCP"), records(0..30));
+    // Once it has really gone, it forgets.
+    daemon.await_read(30);
+    daemon.reload(&format!("{FROM_TCP}{TO_FILES}"));
+    daemon.reload(&dedup);
+    send(address_of(&daemon.program, "TCP"), records(29..30));
+    assert_eq!(sorted(&daemon.stop().0), records(0..30) + &records(29..30));
+}
+
+#[test]
 fn open_windows_are_kept_until_their_filter_goes() {
     let count = filter("Aggregate", "Window = '1h', Time = 'id', Values = ['count(*) AS n']");
     for next_input in [FROM_TCP.to_owned(), format!("{FROM_TCP}config.MaxConnections = 9\n")] {
