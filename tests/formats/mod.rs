@@ -7,6 +7,8 @@ mod json;
 mod parquet_input;
 #[cfg(feature = "parquet")]
 mod parquet_output;
+#[cfg(feature = "parquet")]
+mod parquet_sieves;
 mod paths;
 
 use serde_json::Value;

@@ -5,9 +5,9 @@ use std::mem::discriminant;
 
 use processor::Result;
 
+use super::key_set::KeySet;
 use super::state::State;
 use crate::components::expression::list;
-use super::key_set::KeySet;
 
 /// For each key, one state for each function.
 #[derive(Clone)]
