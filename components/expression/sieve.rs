@@ -55,39 +55,47 @@ impl Expression {
 
     /// Those of a comparison of a field with constants.
     fn bounds(&self) -> Option<Bounds> {
-        let limited = |[less, _, greater]: [bool; 3], near: RangeInclusive<i64>| {
-            (if less { i64::MIN } else { *near.start() })..=if greater { i64::MAX } else { *near.end() }
-        };
         let Operation { operator, args, .. } = self.operation()?;
-        let (field, range) = match (operator, &args[..]) {
-            (&Operator::Compare(answers), [field, limit]) if limit.constant().is_some() => {
-                (field, limited(answers, around(limit)?))
+        let (field, low, high) = match (operator, &args[..]) {
+            (&Operator::Compare([less, _, greater]), [field, limit]) if let Some(limit) = limit.constant() => {
+                (field, Some(limit).filter(|_| !less), Some(limit).filter(|_| !greater))
             }
-            (&Operator::Compare([less, equal, greater]), [limit, field]) => {
-                (field, limited([greater, equal, less], around(limit)?))
+            (&Operator::Compare([less, _, greater]), [limit, field]) if let Some(limit) = limit.constant() => {
+                (field, Some(limit).filter(|_| !greater), Some(limit).filter(|_| !less))
             }
-            (_, [field, low, high]) if self.calls("BETWEEN") => (field, *around(low)?.start()..=*around(high)?.end()),
+            (_, [field, low, high]) if self.calls("BETWEEN") => (field, Some(low.constant()?), Some(high.constant()?)),
             _ => return None,
         };
         match (&field.node, field.kind) {
-            (Node::Field(_, b'.'), Type::Number) => Some(Bounds::Numbers(range)),
-            (Node::Field(..), Type::Date | Type::Timestamp) => Some(Bounds::Times(range)),
+            _ if low.is_none() && high.is_none() => None,
+            (Node::Field(_, b'.'), Type::Number | Type::Float) => Some(Bounds::Numbers(
+                *low.map_or(Some(f64::MIN..=0.0), numbers)?.start()
+                    ..=*high.map_or(Some(0.0..=f64::MAX), numbers)?.end(),
+            )),
+            (Node::Field(..), Type::Date | Type::Timestamp) => Some(Bounds::Times(
+                *low.map_or(Some(i64::MIN..=0), times)?.start()..=*high.map_or(Some(0..=i64::MAX), times)?.end(),
+            )),
             _ => None,
         }
     }
 }
 
-/// A range that holds every value which compares equal to a constant.
-fn around(constant: &Expression) -> Option<RangeInclusive<i64>> {
-    Some(match constant.constant()? {
-        Value::Number(number) => {
-            let (whole, fraction) = number.split();
-            let (whole, slack) = (i64::try_from(whole).ok()?, i64::from(fraction != 0));
-            whole.checked_sub(slack)?..=whole.checked_add(slack)?
-        }
-        Value::Date(days) => i64::from(days) * DAY..=(i64::from(days) + 1) * DAY,
-        // Nanoseconds are cut off before a time is compared.
-        Value::Timestamp(micros) => micros..=micros + 1,
+/// A range that holds every number which compares equal to a constant, however either is rounded.
+fn numbers(constant: Value) -> Option<RangeInclusive<f64>> {
+    let float = match constant {
+        Value::Number(number) => number.to_float(),
+        Value::Float(float) => float,
         _ => return None,
-    })
+    };
+    Some(float - float.abs() * 1e-14..=float + float.abs() * 1e-14)
+}
+
+/// The same for a time.
+fn times(constant: Value) -> Option<RangeInclusive<i64>> {
+    match constant {
+        Value::Date(days) => Some(i64::from(days) * DAY..=(i64::from(days) + 1) * DAY),
+        // Nanoseconds are cut off before a time is compared.
+        Value::Timestamp(micros) => Some(micros..=micros + 1),
+        _ => None,
+    }
 }

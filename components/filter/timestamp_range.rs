@@ -57,7 +57,7 @@ impl Filter for TimestampRange {
         let end = bound("EndDatetime", &config.end_datetime, setup);
         let field = setup.field(&config.field);
         let sieve = Sieve::new(field, move |value| Some(holds(&(start..end), value)));
-        setup.sieve(sieve.within(Bounds::Numbers(start..=end)));
+        setup.sieve(sieve.within(Bounds::Numbers(start as f64..=end as f64)));
         Ok(TimestampRange { field, range: start..end })
     }
 

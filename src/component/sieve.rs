@@ -27,8 +27,8 @@ pub struct Sieve {
 /// The range outside which a [`Sieve`] drops every value of some kind. It may be wider than need be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Bounds {
-    /// Integers, and decimals with a point.
-    Numbers(RangeInclusive<i64>),
+    /// Integers, decimals with a point, and floats that are zero or between 10<sup>−15</sup> and 10<sup>15</sup> in size.
+    Numbers(RangeInclusive<f64>),
     /// ISO dates and RFC 3339 times of the years 1 to 9999, in Unix microseconds.
     Times(RangeInclusive<i64>),
 }

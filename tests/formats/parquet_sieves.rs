@@ -25,7 +25,7 @@ const WORDS: [&str; 6] = ["7", "n/a", "", "é,\"", "12.5", "tea"];
 /// 2024-01-01.
 const DAY: i64 = 19_723;
 
-const COLUMNS: [Column; 10] = [
+const COLUMNS: [Column; 11] = [
     ("required int64 n", Some),
     ("optional int32 few", |row| Some(draw(row, 9) - 3).filter(|_| draw(row, 5) > 0)),
     ("optional binary word (STRING)", |row| Some(draw(row, 6)).filter(|_| draw(row, 11) > 0)),
@@ -37,6 +37,7 @@ const COLUMNS: [Column; 10] = [
     ("optional int32 big (UINT_32)", |row| Some(-row)),
     ("optional double ratio", |row| Some(draw(row, 40)).filter(|_| row % 3 > 0)),
     ("optional boolean ok", |row| Some(draw(row, 2)).filter(|_| row % 7 > 0)),
+    ("required float tenths", |row| Some(if row == 900 { i64::MAX } else { draw(row, 30) - 3 })),
 ];
 
 fn file(columns: &[Column], rows: i64, group: usize, properties: WriterPropertiesBuilder) -> Vec<u8> {
@@ -60,6 +61,9 @@ fn file(columns: &[Column], rows: i64, group: usize, properties: WriterPropertie
                 ColumnWriter::BoolColumnWriter(own) => write_as!(own, |n| n == 1),
                 ColumnWriter::Int32ColumnWriter(own) => write_as!(own, |n| n as i32),
                 ColumnWriter::Int64ColumnWriter(own) => write_as!(own, |n| n),
+                ColumnWriter::FloatColumnWriter(own) => {
+                    write_as!(own, |n| if n == i64::MAX { f32::NAN } else { n as f32 / 10.0 })
+                }
                 ColumnWriter::DoubleColumnWriter(own) => write_as!(own, |n| n as f64 / 8.0),
                 ColumnWriter::ByteArrayColumnWriter(own) => write_as!(own, |n| ByteArray::from(&*text(n))),
                 _ => unreachable!(),
@@ -133,6 +137,9 @@ fn every_filter_gives_what_it_gives_on_json_lines() {
         "big > 4294966000",
         "ratio > 4.5 AND ok",
         "ok AND n > 2900",
+        "tenths = 0.1",
+        "tenths <= 7e-1 AND 0 >= ratio",
+        "few > 2 AND few < 4",
     ];
     let others = [
         "'NotNull'\nconfig.Fields = ['few', 'word', 'ratio']",

@@ -6,6 +6,7 @@ mod cutter;
 mod flat;
 mod group;
 mod leaf;
+mod limits;
 mod page;
 mod pieces;
 mod plain;

@@ -1,22 +1,15 @@
 //! Applies a filter's sieve to a flat column.
 
-use std::ops::RangeInclusive;
-
 use parquet::basic::Type;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::buffer::Buffer;
+use super::limits::Limits;
 use super::pieces::{Piece, Pieces};
-use super::value::Meaning;
+use crate::Sieve;
 use crate::component::Test;
 use crate::format::slice::Texts;
-use crate::{Bounds, Sieve};
-
-const MICROS: i128 = 1_000_000;
-const DAY: i128 = 86_400 * MICROS;
-/// The years 1 to 9999, in Unix microseconds.
-const CALENDAR: RangeInclusive<i128> = -719_162 * DAY..=2_932_897 * DAY - 1;
 
 /// A test's answer as bits. The lowest says whether the row stays.
 type Verdict = u8;
@@ -37,53 +30,17 @@ pub(super) struct Sifter<'a> {
     pub unsure: bool,
 }
 
-/// A sieve's bounds in a column's own integers.
-struct Limits {
-    /// The values of which the bounds speak, and those of them that pass.
-    known: RangeInclusive<i64>,
-    passing: RangeInclusive<i64>,
-}
-
-impl Limits {
-    fn new(bounds: &Bounds, meaning: Meaning) -> Option<Limits> {
-        let all = i128::from(i64::MIN)..=i128::from(i64::MAX);
-        // `units` of the column make `each` of the bounds' own.
-        let (range, known, units, each) = match (bounds, meaning) {
-            (Bounds::Numbers(range), Meaning::Themselves) => (range, all, 1, 1),
-            (Bounds::Numbers(range), Meaning::Decimal { scale: scale @ ..=18 }) => {
-                (range, all, 10i128.pow(scale as u32), 1)
-            }
-            (Bounds::Times(range), Meaning::Date) => (range, CALENDAR, 1, DAY),
-            (Bounds::Times(range), Meaning::Timestamp { per_second, .. }) => {
-                (range, CALENDAR, per_second.into(), MICROS)
-            }
-            _ => return None,
-        };
-        let own = |limit: i128| (limit * units).div_euclid(each).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-        Some(Limits {
-            known: own(*known.start())..=own(*known.end()),
-            passing: own((*range.start()).into())..=own((*range.end()).into()),
-        })
-    }
-
-    #[inline(always)]
-    fn judge(&self, number: i64) -> Verdict {
-        let within = |range: &RangeInclusive<i64>| (*range.start() <= number) & (number <= *range.end());
-        verdict(within(&self.known).then_some(within(&self.passing)))
-    }
-}
-
 impl<'a> Sifter<'a> {
     pub fn new(sieve: &Sieve, chunk: &'a ColumnChunkMetaData) -> Sifter<'a> {
         let mut test = (sieve.test)();
-        let bounds = sieve.bounds.as_ref().filter(|_| matches!(chunk.column_type(), Type::INT32 | Type::INT64));
-        let limits = bounds.and_then(|bounds| Limits::new(bounds, Meaning::of(chunk.column_descr()).ok()?));
+        let limits = sieve.bounds.as_ref().and_then(|bounds| Limits::new(bounds, chunk.column_descr(), &mut test));
         Sifter { chunk, null: verdict(test(b"")), test, limits, unsure: false }
     }
 
     /// Whether the row group's statistics show that no row passes.
     pub fn drops_all(&self) -> bool {
-        let (Some(Limits { known, passing }), Some(statistics)) = (&self.limits, self.chunk.statistics()) else {
+        // Those of floats leave out NaN.
+        let (Some(Limits::Integers(limits)), Some(statistics)) = (&self.limits, self.chunk.statistics()) else {
             return false;
         };
         let extremes = match statistics {
@@ -92,12 +49,7 @@ impl<'a> Sifter<'a> {
             _ => None,
         };
         let no_nulls = self.chunk.column_descr().max_def_level() == 0 || statistics.null_count_opt() == Some(0);
-        extremes.is_some_and(|(least, greatest)| {
-            (no_nulls || self.null == FAILS)
-                && known.contains(&least)
-                && known.contains(&greatest)
-                && (greatest < *passing.start() || *passing.end() < least)
-        })
+        (no_nulls || self.null == FAILS) && extremes.is_some_and(|(least, greatest)| limits.exclude(least, greatest))
     }
 
     /// The rows that may pass, out of the `count` that `pieces` holds.
@@ -107,13 +59,17 @@ impl<'a> Sifter<'a> {
         for piece in &pieces.0 {
             let (values, indexes) = (&*piece.values, piece.indexes.iter().map(|&index| index as usize));
             match &self.limits {
-                Some(limits) if self.chunk.column_type() == Type::INT32 => {
-                    let (numbers, judge) = (values.numbers(), |&own| limits.judge(i32::from_le_bytes(own).into()));
-                    kept.add(indexes.map(|index| numbers.get(index).map_or(null, judge)));
+                Some(Limits::Integers(limits)) if self.chunk.column_type() == Type::INT32 => {
+                    kept.add_numbers(piece, null, |own| limits.judge(i32::from_le_bytes(own).into()));
                 }
-                Some(limits) => {
-                    let (numbers, judge) = (values.numbers(), |&own| limits.judge(i64::from_le_bytes(own)));
-                    kept.add(indexes.map(|index| numbers.get(index).map_or(null, judge)));
+                Some(Limits::Integers(limits)) => {
+                    kept.add_numbers(piece, null, |own| limits.judge(i64::from_le_bytes(own)))
+                }
+                Some(Limits::Floats(limits)) if self.chunk.column_type() == Type::FLOAT => {
+                    kept.add_numbers(piece, null, |own| limits.judge(f32::from_le_bytes(own).into()));
+                }
+                Some(Limits::Floats(limits)) => {
+                    kept.add_numbers(piece, null, |own| limits.judge(f64::from_le_bytes(own)))
                 }
                 None if piece.shared && values.len() <= indexes.len() / 2 && values.texts().fits() => {
                     let verdicts: Vec<Verdict> = self.judge(values.texts()).collect();
@@ -169,5 +125,11 @@ impl Kept {
             (count, next, seen) = (count + usize::from(verdict & PASSES), next + 1, seen | verdict);
         }
         (self.count, self.next, self.seen) = (count, next, seen);
+    }
+
+    #[inline(always)]
+    fn add_numbers<const N: usize>(&mut self, piece: &Piece, null: Verdict, judge: impl Fn([u8; N]) -> Option<bool>) {
+        let (numbers, judge) = (piece.values.numbers(), |&number| verdict(judge(number)));
+        self.add(piece.indexes.iter().map(|&index| numbers.get(index as usize).map_or(null, judge)));
     }
 }
