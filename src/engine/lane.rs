@@ -211,12 +211,13 @@ impl Reading {
         Ok(lane)
     }
 
-    /// Lets a source that is stored by column leave out the rows that these drop.
-    pub fn sift(&mut self, sieves: &[Sieve]) {
+    /// Tells a source that is stored by column what will be read, and which rows it may leave out.
+    pub fn expect(&mut self, sieves: &[Sieve]) {
         let Some(slicer) = self.chunker.as_mut().and_then(|chunker| chunker.slicer.as_mut()) else { return };
         let layout = self.lane.layout.lock();
         let column = |sieve: &Sieve| layout.reads.iter().find(|(field, _)| *field == sieve.field).map(|&(_, at)| at);
-        slicer.sift(sieves.iter().map_while(|sieve| Some((column(sieve)? as usize, sieve.clone()))).collect());
+        let sieves = sieves.iter().map_while(|sieve| Some((column(sieve)? as usize, sieve.clone()))).collect();
+        slicer.expect(&layout.reads.iter().map(|&(_, at)| at as usize).collect::<Vec<_>>(), sieves);
     }
 
     /// Work to do instead of [`Reading::next`], which would wait for it.

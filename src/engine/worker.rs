@@ -87,9 +87,8 @@ impl Worker {
                 let reading = guard(|| Reading::open(&shared, source, resume, open()?, false));
                 let mut reading = reading.with_context(|| format!("cannot read {name}"))?;
                 // A reload could change a daemon's filter after its sieves had dropped rows.
-                if let (Some(first), false) = (self.pipeline.only_root(), shared.settings.endless) {
-                    reading.sift(&first.stage.wishes.sieves);
-                }
+                let first = self.pipeline.only_root().filter(|_| !shared.settings.endless);
+                reading.expect(first.map_or(&[], |first| &first.stage.wishes.sieves));
                 *own = Some(reading.lane.clone());
                 shared.queue.put_back(Some(reading));
                 Ok(())

@@ -23,8 +23,8 @@ pub(crate) trait Slicer: Send {
     /// Passes over the rows before this one.
     fn skip_to(&mut self, row: u64) -> Result<()>;
 
-    /// From here on, slices may leave out the rows that these drop.
-    fn sift(&mut self, sieves: Sieves);
+    /// Says that these columns will be read, and that slices may leave out the rows that the sieves drop.
+    fn expect(&mut self, columns: &[usize], sieves: Sieves);
 
     /// What a worker had better do than wait in `next`. No chore has to be asked for.
     fn chore(&mut self, workers: usize) -> Result<Option<Chore>>;

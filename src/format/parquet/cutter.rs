@@ -88,7 +88,8 @@ impl Slicer for Cutter {
         Ok(())
     }
 
-    fn sift(&mut self, sieves: Sieves) {
+    fn expect(&mut self, columns: &[usize], sieves: Sieves) {
+        columns.iter().for_each(|&column| self.file.want(column));
         self.sieves = sieves;
     }
 

@@ -85,11 +85,15 @@ struct Opened {
 struct Column {
     shape: Shape,
     leaves: Range<usize>,
-    /// Set once it has been asked for. From then on it is read ahead.
+    /// Set if the topology names it, or once it has been asked for. From then on it is read ahead.
     wanted: AtomicBool,
 }
 
 impl Opened {
+    fn want(&self, column: usize) {
+        self.columns[column].wanted.store(true, Relaxed);
+    }
+
     fn wanted(&self) -> impl Iterator<Item = usize> {
         (0..self.columns.len()).filter(|&column| self.columns[column].wanted.load(Relaxed))
     }

@@ -1,5 +1,6 @@
 //! Finds a column's pages, and decompresses one.
 
+use std::cell::RefCell;
 use std::io::BufReader;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -16,6 +17,10 @@ use crate::Result;
 
 /// The limit of a page's header, which may hold its least and greatest values.
 const LARGEST_HEADER: usize = 64 << 20;
+
+thread_local! {
+    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 pub(super) struct Page {
     /// Where its content lies in the file, and how long that is when decompressed.
@@ -113,7 +118,7 @@ impl Page {
             // A page of nulls.
             _ if out.is_empty() => 0,
             Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, out)?,
-            Compression::ZSTD(_) => zstd::bulk::decompress_to_buffer(packed, out)?,
+            Compression::ZSTD(_) => ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, out))?,
             Compression::LZ4_RAW => lz4_flex::block::decompress_into(packed, out).map_err(anyhow::Error::msg)?,
             _ => std::io::copy(&mut flate2::bufread::MultiGzDecoder::new(packed), &mut &mut *out)? as usize,
         };

@@ -99,7 +99,7 @@ impl Columns for Stripe {
     }
 
     fn load(&self, column: usize, rows: Range<usize>) -> Result<Arc<dyn Loaded>> {
-        self.group.file.columns[column].wanted.store(true, Relaxed);
+        self.group.file.want(column);
         if self.group.is_flat(column) {
             return Ok(self.pieces(column)?);
         }
