@@ -37,7 +37,8 @@ impl<T: Item> Buffer<T> {
         // Rounded up, so that a column's next page fits although it is a little longer.
         let size = length.next_multiple_of(length.next_power_of_two().div_ceil(8));
         let kept = T::POOL.with_borrow_mut(|pool| {
-            pool.iter().rposition(|items| (length..=size * 2).contains(&items.len())).map(|at| pool.remove(at))
+            let fitting = (0..pool.len()).rev().filter(|&at| (length..=size * 8).contains(&pool[at].len()));
+            fitting.min_by_key(|&at| pool[at].len()).map(|at| pool.remove(at))
         });
         Buffer { items: kept.unwrap_or_else(|| vec![T::default(); size]), length }
     }

@@ -29,7 +29,7 @@ pub(super) struct Flat {
     dictionary: Option<(Page, Mutex<Option<Arc<Opened>>>)>,
     /// Each with its rows, and its content while someone holds that.
     pages: Vec<(Page, Range<usize>, Mutex<Weak<Opened>>)>,
-    /// Holds the furthest page that has been read, since the next stripe may begin in it.
+    /// Holds the furthest page that goes on past the stripe that read it.
     furthest: Mutex<Option<(usize, Arc<Opened>)>>,
 }
 
@@ -75,9 +75,9 @@ impl Flat {
         Ok(Flat { file: file.clone(), form, optional, dictionary, pages, furthest: Mutex::default() })
     }
 
-    /// Reads the pages that hold the `wanted` rows, which ascend and count from `start`.
-    pub fn load(&self, start: usize, wanted: &[u32]) -> Result<Pieces> {
-        let (mut pieces, mut first) = (Vec::new(), 0);
+    /// Reads the pages that hold the `wanted` rows, which ascend and count from the start of `stripe`.
+    pub fn load(&self, stripe: Range<usize>, wanted: &[u32]) -> Result<Pieces> {
+        let (mut pieces, mut first, start) = (Vec::new(), 0, stripe.start);
         while let rest @ &[row, ..] = &wanted[first..] {
             let number = self.pages.partition_point(|(_, rows, _)| rows.end <= start + row as usize);
             let (page, rows, _) = self.pages.get(number).context("it has fewer rows than its row group")?;
@@ -85,16 +85,20 @@ impl Flat {
             // A page has under 2^31 rows, so this cannot be `NULL`.
             let shift = start.wrapping_sub(rows.start) as u32;
             let mut indexes = Buffer::of(own.iter().map(|row| row.wrapping_add(shift)));
-            let values = self.find(number, &mut indexes)?;
-            pieces.push(Piece { first, values, indexes, shared: page.content == Content::Indexes });
+            let opened = self.page(number, rows.end > stripe.end)?;
+            let (mut values, shared) = (self.find(page, &opened, &mut indexes)?, page.content == Content::Indexes);
+            if !shared && own.len() < rows.len().min(stripe.len()) / 8 {
+                // The page's memory can then serve the next column.
+                values = values.pick(&mut indexes).into();
+            }
+            pieces.push(Piece { first, values, indexes, shared });
             first += own.len();
         }
         Ok(Pieces(pieces))
     }
 
     /// Turns some rows of a page into indexes, and gives the values that those lead to.
-    fn find(&self, number: usize, rows: &mut [u32]) -> Result<Arc<Plain>> {
-        let opened = self.page(number)?;
+    fn find(&self, page: &Page, opened: &Opened, rows: &mut [u32]) -> Result<Arc<Plain>> {
         let (levels, data) = (opened.levels.clone(), opened.values.page());
         let (rest, levels) = (&data[levels.end..], Runs::new(&data[levels], 1).context(SHORT)?);
         let count = |rows: Range<usize>| if self.optional { levels.count(rows).context(SHORT) } else { Ok(rows.len()) };
@@ -109,7 +113,7 @@ impl Flat {
             }
             rows.iter_mut().for_each(|row| *row = all[*row as usize - span.start]);
         }
-        if self.pages[number].0.content == Content::Values {
+        if page.content == Content::Values {
             ensure!(present.end <= opened.values.len(), SHORT);
             return Ok(opened.values.clone());
         }
@@ -132,13 +136,13 @@ impl Flat {
         Ok(opened.values.clone())
     }
 
-    fn page(&self, number: usize) -> Result<Arc<Opened>> {
+    fn page(&self, number: usize, goes_on: bool) -> Result<Arc<Opened>> {
         let (page, _, held) = &self.pages[number];
         let mut held = held.lock();
         let opened = held.upgrade().map_or_else(|| self.open(page).map(Arc::new), Ok)?;
         *held = Arc::downgrade(&opened);
         let mut furthest = self.furthest.lock();
-        if furthest.as_ref().is_none_or(|(other, _)| *other < number) {
+        if goes_on && furthest.as_ref().is_none_or(|(other, _)| *other < number) {
             *furthest = Some((number, opened.clone()));
         }
         Ok(opened)

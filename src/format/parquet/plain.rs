@@ -11,6 +11,9 @@ use crate::format::slice::{Cell, Kind, Texts};
 /// The index of a value that is missing.
 pub(super) const NULL: u32 = u32::MAX;
 
+/// A value of up to so many bytes is copied at this fixed length, which takes no call.
+const SHORT: usize = 32;
+
 /// How a column stores a value.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
@@ -59,6 +62,27 @@ impl Plain {
     #[inline]
     pub fn numbers<const N: usize>(&self) -> &[[u8; N]] {
         &self.page[self.start..].as_chunks().0[..self.count]
+    }
+
+    /// A copy of the values with these indexes, which are changed to lead there.
+    pub fn pick(&self, indexes: &mut [u32]) -> Plain {
+        let (page, starts) = (&self.page[..], &self.starts[..]);
+        let stored = |index: usize| match self.form.width {
+            Some(width) => self.start + index * width..self.start + (index + 1) * width,
+            None => starts[index] as usize..starts[index + 1] as usize,
+        };
+        let size =
+            indexes.iter().filter(|index| **index != NULL).map(|&index| stored(index as usize).len()).sum::<usize>();
+        let (mut picked, mut count, mut end) = (Buffer::new(size + SHORT), 0, 0);
+        for index in indexes.iter_mut().filter(|index| **index != NULL) {
+            let value = stored(std::mem::replace(index, count) as usize);
+            match page[value.start..].first_chunk::<SHORT>() {
+                Some(padded) if value.len() <= SHORT => picked[end..end + SHORT].copy_from_slice(padded),
+                _ => picked[end..end + value.len()].copy_from_slice(&page[value.clone()]),
+            }
+            (count, end) = (count + 1, end + value.len());
+        }
+        Plain::new(self.form, picked, 0, count as usize)
     }
 
     /// Every value's text.

@@ -85,7 +85,10 @@ impl Stripe {
         if rows.is_empty() {
             return Ok(Pieces(Vec::new()));
         }
-        self.group.flat(column).and_then(|flat| flat.load(self.rows.start, rows)).with_context(|| self.damaged(column))
+        self.group
+            .flat(column)
+            .and_then(|flat| flat.load(self.rows.clone(), rows))
+            .with_context(|| self.damaged(column))
     }
 
     fn damaged(&self, column: usize) -> String {
