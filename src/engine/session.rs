@@ -93,6 +93,10 @@ impl Session<'_> {
             shared.abandon(Abort::StartOver(format!("{key} is gone")));
             return Ok(None);
         }
+        if !interrupted && !shared.settings.endless {
+            // The workers' threads end, and free their memory, while the checkpoint waits for the disk.
+            shared.queue.close();
+        }
         // What a pipe has given cannot be read again, so a stop ends it as its close would.
         let ends = !interrupted || shared.unreplayable.load(Relaxed) && self.signal.is_some();
         let ending = if ends { Ending::Finished } else { Ending::Interrupted };

@@ -57,7 +57,7 @@ impl<'a> Sifter<'a> {
         let mut kept = Kept { rows: Buffer::new(count), count: 0, next: 0, seen: 0 };
         let null = self.null;
         for piece in &pieces.0 {
-            let (values, indexes) = (&*piece.values, piece.indexes.iter().map(|&index| index as usize));
+            let (values, indexes) = (&*piece.values, &piece.indexes[..]);
             match &self.limits {
                 Some(Limits::Integers(limits)) if self.chunk.column_type() == Type::INT32 => {
                     kept.add_numbers(piece, null, |own| limits.judge(i32::from_le_bytes(own).into()));
@@ -72,8 +72,10 @@ impl<'a> Sifter<'a> {
                     kept.add_numbers(piece, null, |own| limits.judge(f64::from_le_bytes(own)))
                 }
                 None if piece.shared && values.len() <= indexes.len() / 2 && values.texts().fits() => {
-                    let verdicts: Vec<Verdict> = self.judge(values.texts()).collect();
-                    kept.add(indexes.map(|index| verdicts.get(index).copied().unwrap_or(null)));
+                    let texts = values.texts();
+                    let verdicts: Vec<_> =
+                        texts.cells.iter().map(|&cell| self.judge(texts.get(cell))).chain([null]).collect();
+                    kept.add(indexes, |index| verdicts[(index as usize).min(verdicts.len() - 1)]);
                 }
                 None => self.one_by_one(piece, &mut kept),
             }
@@ -93,17 +95,17 @@ impl<'a> Sifter<'a> {
             if !texts.fits() {
                 break;
             }
-            kept.add(self.judge(&texts));
+            kept.add(&texts.cells, |cell| self.judge(texts.get(cell)));
             tested += some.len();
             if kept.count - before > tested / 2 {
                 break;
             }
         }
-        kept.add(std::iter::repeat_n(UNSURE, piece.indexes.len() - tested));
+        kept.add(&piece.indexes[tested..], |_| UNSURE);
     }
 
-    fn judge(&mut self, texts: &Texts) -> impl Iterator<Item = Verdict> {
-        texts.cells.iter().map(|&cell| verdict((self.test)(texts.get(cell))))
+    fn judge(&mut self, value: &[u8]) -> Verdict {
+        verdict((self.test)(value))
     }
 }
 
@@ -116,20 +118,24 @@ struct Kept {
 }
 
 impl Kept {
-    /// It has no branch on a verdict.
+    /// Judges the next rows by their items. It has no branch on a verdict.
     #[inline(always)]
-    fn add(&mut self, verdicts: impl Iterator<Item = Verdict>) {
-        let (rows, mut count, mut next, mut seen) = (&mut self.rows[..], self.count, self.next, self.seen);
-        for verdict in verdicts {
-            rows[count] = next;
-            (count, next, seen) = (count + usize::from(verdict & PASSES), next + 1, seen | verdict);
+    fn add<T: Copy>(&mut self, items: &[T], mut judge: impl FnMut(T) -> Verdict) {
+        let (rows, mut count, mut seen) = (&mut self.rows[..], self.count, self.seen);
+        for (block, first) in items.chunks(64).zip((self.next..).step_by(64)) {
+            let verdicts = block.iter().rev().map(|&item| judge(item)).inspect(|verdict| seen |= verdict);
+            let mut passed = verdicts.fold(0u64, |passed, verdict| passed * 2 + u64::from(verdict & PASSES));
+            while passed != 0 {
+                rows[count] = first + passed.trailing_zeros();
+                (count, passed) = (count + 1, passed & (passed - 1));
+            }
         }
-        (self.count, self.next, self.seen) = (count, next, seen);
+        (self.count, self.next, self.seen) = (count, self.next + items.len() as u32, seen);
     }
 
     #[inline(always)]
     fn add_numbers<const N: usize>(&mut self, piece: &Piece, null: Verdict, judge: impl Fn([u8; N]) -> Option<bool>) {
         let (numbers, judge) = (piece.values.numbers(), |&number| verdict(judge(number)));
-        self.add(piece.indexes.iter().map(|&index| numbers.get(index as usize).map_or(null, judge)));
+        self.add(&piece.indexes, |index| numbers.get(index as usize).map_or(null, judge));
     }
 }
