@@ -1,8 +1,8 @@
 //! The access logs of web servers and load balancers.
 
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::{memchr_iter, memrchr};
 
-use super::line::Line;
+use super::line::{Line, first_space};
 
 pub const COMBINED: &[&str] =
     &["ip", "user", "time", "method", "url", "protocol", "status", "bytes", "referer", "agent"];
@@ -16,7 +16,14 @@ pub fn combined(line: &mut Line, common: bool) -> Option<()> {
     line.word()?;
     // A client chooses its user name, spaces and brackets included, but cannot put a bare quote in it.
     let rest = line.rest();
-    let request = memchr_iter(b'"', rest).find(|&at| rest[..at].ends_with(b"] "))?;
+    let request = match rest.first_chunk::<{ TIME + 4 }>() {
+        Some([b'-', b' ', b'[', time @ .., b']', b' ', b'"'])
+            if !time.iter().fold(false, |any, &byte| any | (byte == b'"')) =>
+        {
+            TIME + 3
+        }
+        _ => memchr_iter(b'"', rest).find(|&at| rest[..at].ends_with(b"] "))?,
+    };
     let user = line.take(request.checked_sub(TIME + 2)?)?;
     line.give(user);
     let time = line.rest().starts_with(b"[").then(|| line.take(TIME))??;
@@ -32,16 +39,19 @@ pub fn combined(line: &mut Line, common: bool) -> Option<()> {
 }
 
 /// Gives `method`, `url` and `protocol`. What is not a request, as from a scanner, is all `url`.
-#[inline]
+#[inline(always)]
 fn request_line(line: &mut Line) -> Option<()> {
     let range = line.quoted()?;
     let request = &line.text[range.clone()];
     let is_method = |&end: &usize| request[..end].iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'-');
-    let method = memchr(b' ', request).filter(is_method);
+    let method = first_space(request).filter(is_method);
     let url = method.map_or(0, |end| end + 1);
     let is_protocol = |&at: &usize| matches!(&request[at + 1..], [b'H', b'T', b'T', b'P', b'/', ..] | b"-" | b"- ");
-    let protocol =
-        memrchr(b' ', request.trim_ascii_end()).filter(|&at| method.is_some() && at >= url).filter(is_protocol);
+    let last_space = match request {
+        [.., b' ', b'H', b'T', b'T', b'P', b'/', b'0'..=b'9', b'.', b'0'..=b'9'] => Some(request.len() - 9),
+        _ => memrchr(b' ', request.trim_ascii_end()),
+    };
+    let protocol = last_space.filter(|&at| method.is_some() && at >= url).filter(is_protocol);
     let end = protocol.map_or(request.len(), |_| request.trim_ascii_end().len());
     for part in [0..method.unwrap_or(0), url..protocol.unwrap_or(end), protocol.map_or(end, |at| at + 1)..end] {
         line.give(range.start + part.start..range.start + part.end);

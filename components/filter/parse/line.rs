@@ -78,22 +78,27 @@ impl<'a> Line<'a> {
     }
 
     /// Reads so many bytes, and the space after them unless the line ends there.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Option<Range<usize>> {
         let range = self.at..self.at + length;
+        // A branch, so that the next step need not wait for this byte.
+        if self.text.get(range.end) == Some(&b' ') {
+            self.at = range.end + 1;
+            return Some(range);
+        }
         self.at = self.text.len().min(range.end);
-        (range.end == self.text.len() || self.eat(b' ')).then_some(range)
+        (range.end == self.text.len()).then_some(range)
     }
 
     /// Reads a word of at least one byte.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self) -> Option<Range<usize>> {
         let rest = self.rest();
-        self.take(Some(memchr(b' ', rest).unwrap_or(rest.len())).filter(|&length| length > 0)?)
+        self.take(Some(first_space(rest).unwrap_or(rest.len())).filter(|&length| length > 0)?)
     }
 
     /// Reads a string in double quotes, in which a backslash escapes the next byte.
-    #[inline]
+    #[inline(always)]
     pub fn quoted(&mut self) -> Option<Range<usize>> {
         let length = quoted_length(self.rest())?;
         self.take(length).map(|range| range.start + 1..range.end - 1)
@@ -105,7 +110,7 @@ impl<'a> Line<'a> {
     }
 
     /// Gives the next field a part of the line. Logs write `-` for nothing.
-    #[inline]
+    #[inline(always)]
     pub fn give(&mut self, range: Range<usize>) {
         let field = self.next_field();
         self.parts.range(field, if &self.text[range.clone()] == b"-" { 0..0 } else { range });
@@ -131,19 +136,19 @@ impl<'a> Line<'a> {
     }
 
     /// Gives the next field the next word.
-    #[inline]
+    #[inline(always)]
     pub fn give_word(&mut self) -> Option<()> {
         self.word().map(|word| self.give(word))
     }
 
     /// Gives the next field the next quoted string.
-    #[inline]
+    #[inline(always)]
     pub fn give_quoted(&mut self) -> Option<()> {
         self.quoted().map(|string| self.give(string))
     }
 
     /// Gives the next field the next word, which is digits or `-`.
-    #[inline]
+    #[inline(always)]
     pub fn give_number(&mut self) -> Option<()> {
         let digits = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
         let length = if digits > 0 { digits } else { self.rest().starts_with(b"-").then_some(1)? };
@@ -157,8 +162,19 @@ impl<'a> Line<'a> {
     }
 }
 
+/// `memchr` for a space that is mostly so near that the call would be most of the cost.
+#[inline(always)]
+pub fn first_space(text: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 255;
+    let word = text.first_chunk().map_or(0, |&head| u128::from_le_bytes(head)) ^ (ONES * b' ' as u128);
+    match word.wrapping_sub(ONES) & !word & ONES << 7 {
+        0 => memchr(b' ', text),
+        spaces => Some(spaces.trailing_zeros() as usize / 8),
+    }
+}
+
 /// The length of the quoted string that starts `text`, with its quotes.
-#[inline]
+#[inline(always)]
 pub fn quoted_length(text: &[u8]) -> Option<usize> {
     let mut at = text.starts_with(b"\"").then_some(1)?;
     loop {
