@@ -123,6 +123,11 @@ JOBS = {
         from_start=True,
     ),
     "parquet-in": Job("Three columns of 5% of Parquet", ("parquet",), PURCHASES),
+    "parquet-groups": Job(
+        "Count and sum by country in Parquet",
+        ("parquet",),
+        read() + apply("Aggregate", By=["country"], Values=["count(*) AS n", "sum(price) AS total"]) + write(),
+    ),
     "logs": Job(
         "Requests and bytes by hour and status in nginx logs",
         ("logs",),

@@ -76,6 +76,9 @@ def in_duckdb(job: str, data: str) -> Callable[[], object] | None:
         + to_folder(f"SELECT concat_ws(',', *COLUMNS(*)) FROM {sales} IS NULL", "PER_THREAD_OUTPUT true", "out/bad"),
         "kilobyte": to_file(f"FROM {csv(RATINGS, header=True)} WHERE stars::DOUBLE >= 1"),
         "parquet-in": purchases("read_parquet(getvariable('files'))"),
+        "parquet-groups": to_file(
+            "SELECT country, count(*), sum(price) FROM read_parquet(getvariable('files')) GROUP BY ALL"
+        ),
         "logs": to_file(
             f"""SELECT {text_of("start")}, * EXCLUDE (start) FROM (
                     SELECT epoch_ms(strptime("time" || zone, '{LOG_TIME}')) // 3600000 * 3600 AS start, status,
@@ -160,6 +163,7 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
         "rejects": rejects,
         "kilobyte": lambda: to(csv(RATINGS, header=True).filter(col("stars").cast(pl.Float64) >= 1)),
         "parquet-in": lambda: purchases(pl.scan_parquet(files)),
+        "parquet-groups": lambda: to(pl.scan_parquet(files).group_by("country").agg(pl.len(), col("price").sum())),
         "logs": lambda: to(
             csv(LOG, ("bytes",), delim=" ")
             .group_by(hour, "status")

@@ -57,6 +57,11 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
+    /// About how much memory it holds.
+    pub fn size(&self) -> usize {
+        if self.cut.slice.is_some() { CHUNK } else { self.data.capacity() }
+    }
+
     /// Something that holds no records and is a reject as a whole.
     pub fn refused(shared: &Shared, source: Arc<Source>, content: &[u8], reason: Reason, receipt: Receipt) -> Chunk {
         let layout = Mutex::default();

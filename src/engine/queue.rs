@@ -96,7 +96,7 @@ impl Queue {
             return Err(Stopped.into());
         }
         if let Job::Chunk(chunk) = &job {
-            state.bytes += chunk.data.capacity();
+            state.bytes += chunk.size();
         }
         state.jobs.push_back(job);
         self.work.notify_one();
@@ -124,7 +124,7 @@ impl Queue {
                     match job {
                         Job::Mark(receipt) => state.receipts.push(receipt),
                         Job::Chunk(mut chunk) => {
-                            state.bytes -= chunk.data.capacity();
+                            state.bytes -= chunk.size();
                             state.receipts.extend(chunk.receipt.take());
                             let turn = chunk.lane.order.admit();
                             break Task::Chunk(chunk, turn);

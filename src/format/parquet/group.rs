@@ -41,10 +41,11 @@ impl Group {
         self.file.reader.metadata().row_group(self.index)
     }
 
-    /// About how many bytes a row has in a column.
+    /// About how many bytes a row takes in a column that has been read, its index included.
     pub fn row_size(&self, column: usize) -> f64 {
         let chunks = &self.metadata().columns()[self.file.columns[column].leaves.clone()];
-        chunks.iter().map(|chunk| chunk.uncompressed_size() as f64).sum::<f64>() / self.metadata().num_rows() as f64
+        let size: f64 = chunks.iter().map(|chunk| chunk.uncompressed_size() as f64).sum();
+        size / self.metadata().num_rows() as f64 + 4.0
     }
 
     pub fn is_flat(&self, column: usize) -> bool {
