@@ -81,6 +81,11 @@ impl Feed {
         self.run.shared.wants(source)
     }
 
+    /// Whether only parts of this source may be needed, so that it is best given as [`Body::Ranged`].
+    pub fn reads_in_parts(&self, source: &Source) -> bool {
+        self.run.shared.binder().format_of(&source.name) == crate::format::Format::Parquet
+    }
+
     /// Says that an entry of the config matches no source. The result is the error to return.
     pub fn nothing_matches(&self, entry: &str, remedy: impl std::fmt::Display) -> Result<()> {
         anyhow::ensure!(self.run.shared.gate.excuses(entry), "nothing matches {entry}; {remedy}");

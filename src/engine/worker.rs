@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 
 use super::lane::{Lane, Pulled, Reading};
@@ -140,7 +140,8 @@ impl Worker {
         guard(|| self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)).map_err(|error| {
             error.downcast().map_or_else(
                 |other| other,
-                |Unreadable(cause)| cause.context(format!("cannot read {}", lane.source.name)),
+                // The source's position is past this batch, so even a wait that a stop has ended is a failure.
+                |Unreadable(cause)| anyhow!("cannot read {}: {cause:#}", lane.source.name),
             )
         })?;
         self.send_rejects(&lane.source, false, &mut turn)?;

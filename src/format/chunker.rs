@@ -1,6 +1,6 @@
 //! Cuts a source's text into chunks of whole lines, or its columns into slices.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 
 use anyhow::{anyhow, ensure};
 use memchr::{memchr, memrchr};
@@ -50,22 +50,12 @@ pub(crate) struct Cut {
 impl Chunker {
     /// `progress` counts the stored bytes that go by.
     pub fn open(name: &str, body: Body, progress: Counter, binder: &Binder, live: bool) -> Result<Chunker> {
-        let (reader, file, reopen): (Reader, _, Option<Reopen>) = match body {
-            Body::File(file) => {
-                let mut again = file.try_clone()?;
-                let reopen = move |offset| again.seek(SeekFrom::Start(offset)).map(|_| Box::new(again) as Reader);
-                (Box::new(file.try_clone()?), Some(file), Some(Box::new(reopen)))
-            }
-            Body::Resumable(reader, reopen) => (reader, None, Some(reopen)),
-            Body::Reader(reader) => (reader, None, None),
-        };
-        let reader = Box::new(Counted(reader, progress.clone()));
-        let (reader, slicer): (Reader, _) = match (binder.format_of(name), file) {
+        let ((reader, reopen), slicer): ((Reader, _), _) = match binder.format_of(name) {
             #[cfg(feature = "parquet")]
-            (Format::Parquet, file) => (Box::new(io::empty()), super::parquet::open(reader, file, progress)?),
+            Format::Parquet => ((Box::new(io::empty()), None), super::parquet::open(body, progress)?),
             #[cfg(not(feature = "parquet"))]
-            (Format::Parquet, _) => anyhow::bail!("this program was built without its parquet feature"),
-            _ => (reader, None),
+            Format::Parquet => anyhow::bail!("this program was built without its parquet feature"),
+            _ => (body.into_counted(progress), None),
         };
         let text = Text::open(reader, binder.csv.encoding)?;
         let max_record = binder.max_record;
@@ -250,14 +240,6 @@ impl Chunker {
             return_to_newline(&mut buffer[..length]);
         }
         Ok(length)
-    }
-}
-
-struct Counted(Reader, Counter);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&length| self.1.add(length as u64))
     }
 }
 

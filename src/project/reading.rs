@@ -60,6 +60,7 @@ impl Gate for Reading {
             }
             // A reader that is given up for a later offset never reaches its end, and so gives no hash.
             Body::Resumable(reader, reopen) => Ok(Body::Resumable(Box::new(Hashing::new(reader, hash)), reopen)),
+            Body::Ranged(ranges) => Ok(Body::Reader(Box::new(Hashing::new(ranges.all(), hash)))),
             Body::Reader(reader) => Ok(Body::Reader(Box::new(Hashing::new(reader, hash)))),
         }))
     }

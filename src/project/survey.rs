@@ -133,19 +133,19 @@ struct Content {
 impl Content {
     /// With `again`, a stream is saved to a temporary file, so that its header can be read too.
     fn hash(&mut self, again: bool) -> Result<Hash> {
-        match self.body()? {
-            Body::File(file) => Ok(content::of_file(self.file.insert(file))?),
-            Body::Reader(mut reader) | Body::Resumable(mut reader, _) if again => {
-                let file = self.file.insert(tempfile::tempfile()?);
-                io::copy(&mut reader, file)?;
-                Ok(content::of_file(file)?)
-            }
-            Body::Reader(reader) | Body::Resumable(reader, _) => {
-                let hash = Arc::new(OnceLock::new());
-                io::copy(&mut Hashing::new(reader, hash.clone()), &mut io::sink())?;
-                hash.get().copied().context("it has no end")
-            }
+        let mut reader = match self.body()? {
+            Body::File(file) => return Ok(content::of_file(self.file.insert(file))?),
+            Body::Ranged(ranges) => ranges.all(),
+            Body::Reader(reader) | Body::Resumable(reader, _) => reader,
+        };
+        if again {
+            let file = self.file.insert(tempfile::tempfile()?);
+            io::copy(&mut reader, file)?;
+            return Ok(content::of_file(file)?);
         }
+        let hash = Arc::new(OnceLock::new());
+        io::copy(&mut Hashing::new(reader, hash.clone()), &mut io::sink())?;
+        hash.get().copied().context("it has no end")
     }
 
     fn body(&mut self) -> Result<Body> {

@@ -1,16 +1,18 @@
 //! Records: views into a batch, and the fields that address their values.
 
 mod batch;
+mod body;
 mod fields;
 mod layout;
 mod source;
 
 pub(crate) use batch::{Batch, Row, Span};
+pub use body::{Body, Ranges, Reopen};
 pub use fields::Field;
 pub(crate) use fields::{FieldTable, Shape, normalize, normalize_into};
 pub use layout::Column;
 pub(crate) use layout::{Layout, Syntax, View};
-pub use source::{Body, Reopen, Source};
+pub use source::Source;
 
 /// Why a record is rejected. Logs show it, so it names fields and remedies, never values.
 pub type Reason = std::borrow::Cow<'static, str>;

@@ -1,7 +1,5 @@
 //! What is known of the place that records come from.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::time::SystemTime;
 
 /// One file, connection or shard. Its records keep their order.
@@ -35,24 +33,5 @@ impl Source {
 
     pub(crate) fn position_key(&self) -> &str {
         self.key.as_deref().unwrap_or(&self.name)
-    }
-}
-
-/// The bytes of a source, compressed or not.
-pub enum Body {
-    /// A regular file, in which the engine can seek.
-    File(File),
-    /// A reader, and a way to start again at an offset, so that a resumed run need not read what it skips.
-    Resumable(Box<dyn Read + Send>, Reopen),
-    /// Anything else.
-    Reader(Box<dyn Read + Send>),
-}
-
-/// Gives the bytes of a source from an offset on.
-pub type Reopen = Box<dyn FnOnce(u64) -> io::Result<Box<dyn Read + Send>> + Send>;
-
-impl<R: Read + Send + 'static> From<R> for Body {
-    fn from(reader: R) -> Body {
-        Body::Reader(Box::new(reader))
     }
 }

@@ -44,7 +44,11 @@ fn file(columns: &[Column], rows: i64, group: usize, properties: WriterPropertie
     let schema: String = columns.iter().map(|(declared, _)| format!("{declared};")).collect();
     let schema = parse_message_type(&format!("message m {{ {schema} }}")).unwrap();
     let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.build().into()).unwrap();
-    let text = |at: i64| WORDS.get(at as usize).map_or(format!("u{at}"), |&word| word.into());
+    let text = |at: i64| match WORDS.get(at as usize) {
+        Some(&word) => word.into(),
+        None if at < 0 => format!("{at:x<10000}"),
+        None => format!("u{at}"),
+    };
     for first in (0..rows).step_by(group) {
         let mut writer = file.next_row_group().unwrap();
         for (declared, value) in columns {
@@ -201,4 +205,45 @@ fn damage_at_any_place_never_panics() {
         let ended = folder.put("in.parquet", damaged).run(&topology);
         assert!(ended.code.is_some() && !ended.stderr.contains("panicked"), "{}", ended.stderr);
     }
+}
+
+#[cfg(feature = "aws")]
+#[test]
+fn a_large_object_is_fetched_only_where_it_is_needed() {
+    use crate::servers::{Bucket, Fault, Proxy, Request, moto};
+
+    // Just over the 32 MiB from which an object is read in parts, nearly all of it in `long`.
+    let columns = [COLUMNS[0], ("required binary long (STRING)", |row| Some(-row - 1)), COLUMNS[1], COLUMNS[9]];
+    let content = file(&columns, 3400, 200, pages(50).set_dictionary_enabled(false));
+    let (proxy, bucket) = (Proxy::to(moto().port), Bucket::new());
+    let folder = Folder::new().env("AWS_ENDPOINT_URL", proxy.url());
+    folder.put("in.parquet", &content);
+    bucket.put("in.parquet", &content);
+    let asked = || -> usize {
+        let length = |request: &Request| {
+            let (first, last) = request.header("range").strip_prefix("bytes=")?.split_once('-')?;
+            Some(last.parse::<usize>().ok()? + 1 - first.parse::<usize>().ok()?)
+        };
+        proxy.requests().iter().filter_map(length).sum()
+    };
+    let narrow = "Columns = ['n', 'ok']";
+    for (config, expr, most) in
+        [(narrow, "few = 2", 1 << 20), ("", "n > 3000 AND few = 2", 5 << 20), ("", "ok", 40 << 20)]
+    {
+        let run = |source: &str| folder.run(&(copy(source, "-", config) + &condition(expr))).status(0).stdout;
+        let (before, expected) = (asked(), run("in.parquet"));
+        assert!(expected.lines().count() > 10 && run(&bucket.url("in.parquet")) == expected, "{expr}");
+        assert!((1..most).contains(&(asked() - before)), "{expr}: {}", asked() - before);
+    }
+
+    proxy.rule(|request| match request.header("range").starts_with("bytes=4-") {
+        true => Fault::reply(403, "<Error><Code>AccessDenied</Code></Error>"),
+        false => Fault::None,
+    });
+    for config in [narrow, ""] {
+        let ended = folder.run(&copy(&bucket.url("in.parquet"), "out/all.csv", config)).status(1).says("AccessDenied");
+        assert!(!ended.stderr.contains("damaged") && folder.published("out").is_empty(), "{}", ended.stderr);
+    }
+    bucket.put("cut.parquet", &content[..content.len() - 9]);
+    folder.run(&copy(&bucket.url("cut.parquet"), "-", "")).status(1).says("cut or unfinished");
 }

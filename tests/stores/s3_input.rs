@@ -16,7 +16,7 @@ fn files(bucket: &Bucket, key: &str) -> String {
 }
 
 fn is_download(request: &Request) -> bool {
-    !request.header("range").is_empty()
+    request.method == "GET" && !request.target.contains("list-type")
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aws_sdk_s3::operation::get_object::GetObjectOutput;
-use processor::Run;
+use processor::{Ranges, Run};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 
@@ -25,6 +25,7 @@ pub struct Download {
     window: usize,
     /// Where the first range that has not been asked for starts.
     asked: u64,
+    end: u64,
     ahead: VecDeque<Fetch>,
     /// The range that is being read. An error is final.
     current: io::Result<Cursor<Vec<u8>>>,
@@ -100,8 +101,18 @@ impl Object {
 
     /// The same from an offset on.
     pub fn download_from(self, offset: u64) -> Download {
-        let (object, current) = (Arc::new(self), Ok(Cursor::default()));
-        Download { object, window: WINDOW, asked: offset, ahead: VecDeque::new(), current, room: None }
+        let (end, object, current) = (self.size, Arc::new(self), Ok(Cursor::default()));
+        Download { object, window: WINDOW, asked: offset, end, ahead: VecDeque::new(), current, room: None }
+    }
+
+    /// Its parts, each of which is on its way as soon as it is asked for.
+    pub fn ranges(self) -> Ranges {
+        Ranges::new(self.size, move |range| {
+            let mut download = self.clone().download_from(range.start);
+            download.end = range.end;
+            download.fetch_ahead(None);
+            Box::new(download)
+        })
     }
 
     /// `reply` is that to a first request for the range, if one has been made.
@@ -168,8 +179,8 @@ impl Download {
     }
 
     fn fetch_ahead(&mut self, mut reply: Option<GetObjectOutput>) {
-        while self.ahead.len() < self.window && self.asked < self.object.size {
-            let range = self.asked..self.object.size.min(self.asked + RANGE_SIZE);
+        while self.ahead.len() < self.window && self.asked < self.end {
+            let range = self.asked..self.end.min(self.asked + RANGE_SIZE);
             self.asked = range.end;
             let (object, reply) = (self.object.clone(), reply.take());
             self.ahead.push_back(Fetch(runtime().spawn(async move { object.fetch(range, reply).await })));
@@ -178,7 +189,7 @@ impl Download {
 
     /// Takes more room if no other download waits for it, as when one large object is the whole input.
     fn widen(&mut self) {
-        let Some(room) = self.room.as_mut().filter(|_| self.asked < self.object.size) else { return };
+        let Some(room) = self.room.as_mut().filter(|_| self.asked < self.end) else { return };
         if let Ok(more) = room.semaphore().clone().try_acquire_many_owned(RANGE_SIZE as u32) {
             room.merge(more);
             self.window += 1;

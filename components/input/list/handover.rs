@@ -40,6 +40,7 @@ fn begin_downloads(listed: Receiver<Box<Entry>>, begun: Sender<Box<Entry>>, feed
         #[cfg(feature = "aws")]
         if let Content::Object(download) = &mut entry.content
             && feed.wants(&entry.source)
+            && !in_parts(&entry.source, feed)
         {
             ahead.begin(download);
         }
@@ -47,6 +48,12 @@ fn begin_downloads(listed: Receiver<Box<Entry>>, begun: Sender<Box<Entry>>, feed
             return;
         }
     }
+}
+
+/// Each part must wait for the one that says where it is, so a small object is quicker fetched whole and ahead.
+#[cfg(feature = "aws")]
+fn in_parts(source: &processor::Source, feed: &Feed) -> bool {
+    source.size > Some(32 << 20) && feed.reads_in_parts(source)
 }
 
 fn add(Entry { mut source, content }: Entry, feed: &Feed) -> Result<()> {
@@ -60,6 +67,10 @@ fn add(Entry { mut source, content }: Entry, feed: &Feed) -> Result<()> {
         }
         Content::File(path) => Box::new(|| Ok(Body::File(File::open(path)?))),
         Content::Url(url) => store::request(url, &mut source)?,
+        #[cfg(feature = "aws")]
+        Content::Object(download) if in_parts(&source, feed) => {
+            Box::new(move || Ok(Body::Ranged(download.object().clone().ranges())))
+        }
         #[cfg(feature = "aws")]
         Content::Object(mut download) => {
             download.wait_for_start();

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Context;
-use parquet::file::reader::FileReader;
 
 use super::group::Group;
 use super::stripe::Stripe;
@@ -21,6 +20,10 @@ const STRIPE_ROWS: usize = 128 << 10;
 const SLICE_BYTES: usize = 256 << 10;
 const SLICE_ROWS: usize = 4096;
 
+/// A remote source is asked for later row groups until they hold so many bytes, or are so many.
+const AHEAD_BYTES: u64 = 32 << 20;
+const AHEAD_GROUPS: usize = 32;
+
 pub(super) struct Cutter {
     file: Arc<Opened>,
     sieves: Sieves,
@@ -30,6 +33,10 @@ pub(super) struct Cutter {
     begun: usize,
     group: Option<Arc<Group>>,
     left: Range<usize>,
+    /// The groups after it that a remote source has been asked for, each with the size of that.
+    asked: VecDeque<(Group, u64)>,
+    /// How many columns were wanted then.
+    asked_for: usize,
     stripes: VecDeque<Arc<Stripe>>,
     /// The first stripe's next row, and how many of those before it have passed the sieves.
     row: u32,
@@ -40,27 +47,61 @@ pub(super) struct Cutter {
 
 impl Cutter {
     pub fn new(file: Opened, progress: Counter) -> Cutter {
-        let (uncounted, (sieves, begun, group, left, stripes, row, passed)) = (file.stored.size, Default::default());
-        Cutter { file: file.into(), sieves, progress, uncounted, begun, group, left, stripes, row, passed, step: 64 }
+        Cutter {
+            uncounted: file.stored.size,
+            file: file.into(),
+            sieves: Sieves::default(),
+            progress,
+            begun: 0,
+            group: None,
+            left: 0..0,
+            asked: VecDeque::new(),
+            asked_for: 0,
+            stripes: VecDeque::new(),
+            row: 0,
+            passed: 0,
+            step: 64,
+        }
     }
 
     /// Goes on to a row group that has rows left, if there is one.
     fn current(&mut self) -> Result<Option<Arc<Group>>> {
         while self.left.is_empty() {
-            let next = self.file.reader.metadata().row_groups().get(self.begun);
+            let next = self.file.metadata.row_groups().get(self.begun);
             let stored = next.map_or(u64::MAX, |next| next.compressed_size() as u64).min(self.uncounted);
             self.progress.add(stored);
             self.uncounted -= stored;
             let Some(next) = next else { return Ok(None) };
             self.left = 0..next.num_rows().try_into().context(DAMAGED)?;
-            self.group = Some(Arc::new(Group::new(self.file.clone(), self.begun)));
+            let asked = self.asked.pop_front().map(|(group, _)| group);
+            self.group = Some(Arc::new(asked.unwrap_or_else(|| Group::new(self.file.clone(), self.begun))));
             self.begun += 1;
         }
         Ok(self.group.clone())
     }
 
+    fn ask_ahead(&mut self) {
+        let wanted = self.file.wanted().count();
+        if std::mem::replace(&mut self.asked_for, wanted) != wanted {
+            self.asked.clear();
+        }
+        let end = self.file.metadata.num_row_groups().min(self.begun + AHEAD_GROUPS);
+        for index in self.begun + self.asked.len()..end {
+            if self.asked.iter().map(|(_, size)| size).sum::<u64>() >= AHEAD_BYTES {
+                break;
+            }
+            let group = Group::new(self.file.clone(), index);
+            let size = group.ask_ahead(&self.sieves);
+            self.asked.push_back((group, size));
+        }
+    }
+
     fn add_stripe(&mut self) -> Result<Option<Arc<Stripe>>> {
         let Some(group) = self.current()? else { return Ok(None) };
+        if self.file.ranges.is_some() {
+            group.ask_ahead(&self.sieves);
+            self.ask_ahead();
+        }
         let size: f64 = match self.file.wanted().next() {
             Some(_) => self.file.wanted().map(|column| group.row_size(column)).sum(),
             None => (0..self.file.columns.len()).map(|column| group.row_size(column)).sum(),

@@ -87,10 +87,9 @@ impl Integers {
         within(&self.known, number).then_some(within(&self.passing, number))
     }
 
-    /// Whether every number between two fails.
+    /// Whether all between two known numbers fail.
     pub fn exclude(&self, least: i64, greatest: i64) -> bool {
-        let apart = greatest < *self.passing.start() || *self.passing.end() < least;
-        apart && self.known.contains(&least) && self.known.contains(&greatest)
+        greatest < *self.passing.start() || *self.passing.end() < least
     }
 }
 

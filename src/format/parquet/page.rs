@@ -49,10 +49,7 @@ impl Page {
 
     /// Reads the headers of a column's pages in one row group.
     pub fn all(file: &Stored, chunk: &ColumnChunkMetaData) -> Result<Vec<Page>> {
-        let start = chunk.dictionary_page_offset().filter(|&at| at > 0).unwrap_or(chunk.data_page_offset());
-        let (mut at, mut pages) = (u64::try_from(start)?, Vec::new());
-        let end = at + u64::try_from(chunk.compressed_size())?;
-        ensure!(end <= file.size, "it ends after the file");
+        let (Range { start: mut at, end }, mut pages) = (file.range_of(chunk), Vec::new());
         while at < end {
             let mut reader = BufReader::with_capacity(256, Stored { at, ..file.clone() });
             let header =

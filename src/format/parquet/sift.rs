@@ -5,7 +5,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::buffer::Buffer;
-use super::limits::Limits;
+use super::limits::{Integers, Limits};
 use super::pieces::{Piece, Pieces};
 use crate::Sieve;
 use crate::component::Test;
@@ -39,17 +39,30 @@ impl<'a> Sifter<'a> {
 
     /// Whether the row group's statistics show that no row passes.
     pub fn drops_all(&self) -> bool {
-        // Those of floats leave out NaN.
-        let (Some(Limits::Integers(limits)), Some(statistics)) = (&self.limits, self.chunk.statistics()) else {
-            return false;
+        self.extremes().is_some_and(|(limits, least, greatest)| limits.exclude(least, greatest))
+            && self.on_nulls() == FAILS
+    }
+
+    /// Whether they show that the test has an answer for every row.
+    pub fn is_sure(&self) -> bool {
+        self.extremes().is_some() && self.on_nulls() != UNSURE
+    }
+
+    /// The verdict on the column's nulls, which fail if there are none.
+    fn on_nulls(&self) -> Verdict {
+        let count = self.chunk.statistics().and_then(Statistics::null_count_opt);
+        if self.chunk.column_descr().max_def_level() == 0 || count == Some(0) { FAILS } else { self.null }
+    }
+
+    /// The least and the greatest value, if the limits speak of both. Those of floats would leave out NaN.
+    fn extremes(&self) -> Option<(&Integers, i64, i64)> {
+        let Some(Limits::Integers(limits)) = &self.limits else { return None };
+        let (least, greatest) = match self.chunk.statistics()? {
+            Statistics::Int32(own) => ((*own.min_opt()?).into(), (*own.max_opt()?).into()),
+            Statistics::Int64(own) => (*own.min_opt()?, *own.max_opt()?),
+            _ => return None,
         };
-        let extremes = match statistics {
-            Statistics::Int32(own) => own.min_opt().zip(own.max_opt()).map(|(&min, &max)| (min.into(), max.into())),
-            Statistics::Int64(own) => own.min_opt().copied().zip(own.max_opt().copied()),
-            _ => None,
-        };
-        let no_nulls = self.chunk.column_descr().max_def_level() == 0 || statistics.null_count_opt() == Some(0);
-        (no_nulls || self.null == FAILS) && extremes.is_some_and(|(least, greatest)| limits.exclude(least, greatest))
+        limits.judge(least).and(limits.judge(greatest)).map(|_| (limits, least, greatest))
     }
 
     /// The rows that may pass, out of the `count` that `pieces` holds.

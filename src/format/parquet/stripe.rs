@@ -53,6 +53,9 @@ impl Stripe {
     }
 
     fn sift(&self) -> Result<Buffer<u32>> {
+        if self.group.is_ruled_out(&self.sieves) {
+            return Ok(Buffer::new(0));
+        }
         let (mut rows, mut read) = (Buffer::of(0..self.rows.len() as u32), Vec::<(usize, Pieces)>::new());
         for &(column, ref sieve) in self.sieves.iter().take_while(|(column, _)| self.group.is_flat(*column)) {
             let mut sifter = Sifter::new(sieve, self.group.chunk(column));
@@ -85,10 +88,9 @@ impl Stripe {
         if rows.is_empty() {
             return Ok(Pieces(Vec::new()));
         }
-        self.group
-            .flat(column)
-            .and_then(|flat| flat.load(self.rows.clone(), rows))
-            .with_context(|| self.damaged(column))
+        let stored = self.group.fetch(column)?;
+        let pieces = self.group.flat(column, &stored).and_then(|flat| flat.load(self.rows.clone(), rows));
+        pieces.with_context(|| self.damaged(column))
     }
 
     fn damaged(&self, column: usize) -> String {
@@ -106,7 +108,8 @@ impl Columns for Stripe {
         if self.group.is_flat(column) {
             return Ok(self.pieces(column)?);
         }
-        let texts = self.group.assemble(column, self.rows.start, &self.kept()?[rows]);
+        let stored = self.group.fetch(column)?;
+        let texts = self.group.assemble(column, &stored, self.rows.start, &self.kept()?[rows]);
         Ok(Arc::new(texts.with_context(|| self.damaged(column))?))
     }
 }
