@@ -54,6 +54,8 @@ class Job:
     suffix: str
     by: str | None = None
     header: bool = False
+    # If set, the input is Parquet, `needs` must have this value, and only `fields` are written.
+    value: str | None = None
 
 
 JOBS = {
@@ -62,16 +64,23 @@ JOBS = {
     "rewrite": Job("events", EVENTS, "user", ".zst"),
     "many-in": Job("tiny", RATINGS, "top_ten", ""),
     "many-out": Job("few-events", EVENTS, "user", ".gz", by="campaign"),
+    "parquet": Job("parquet", ["id", "country", "price"], "kind", "", value="purchase"),
 }
 
 
 def run_processor(program: str, job: Job, prefix: str) -> float:
     name = "{{.%s}}" % job.by if job.by else "all"
+    if job.value:
+        fields, columns = "", f", config.Columns = {job.fields}, config.Header = false"
+        keep = f"""name = "Where", config.Expr = "{job.needs} = '{job.value}'" """
+    else:
+        fields, columns = f"fields.names = {job.fields}", ""
+        keep = f"""name = "NotNull", config.Fields = ["{job.needs}"]"""
     topology = f"""
-        fields.names = {job.fields}
+        {fields}
         input = {{ name = "List", config.Files = ["s3://bench/{job.data}/"] }}
-        filter = [{{ name = "NotNull", config.Fields = ["{job.needs}"] }}]
-        output = {{ name = "FileWriter", config.PathString = "out/{name}.csv{job.suffix}" }}
+        filter = [{{ {keep} }}]
+        output = {{ name = "FileWriter", config.PathString = "out/{name}.csv{job.suffix}"{columns} }}
         [upload]
         name = "S3"
         config = {{ Bucket = "bench", Prefix = "{prefix}", SourceBasePath = "out", StagingPath = "staging" }}
@@ -87,12 +96,15 @@ def run_polars(job: Job, prefix: str) -> float:
     import polars as pl
 
     start = time.perf_counter()
-    schema = dict.fromkeys(job.fields, pl.String)
-    frame = pl.scan_csv(f"s3://bench/{job.data}/*", schema=schema, has_header=job.header)
+    files, needed = f"s3://bench/{job.data}/*", pl.col(job.needs)
+    if job.value:
+        kept = pl.scan_parquet(files).filter(needed == job.value).select(job.fields)
+    else:
+        schema = dict.fromkeys(job.fields, pl.String)
+        kept = pl.scan_csv(files, schema=schema, has_header=job.header).filter(needed.is_not_null())
     folder = f"s3://bench/{prefix}"
     target = pl.PartitionBy(folder, key=job.by, include_key=True) if job.by else f"{folder}all.csv{job.suffix}"
     packing = {".gz": {"compression": "gzip", "compression_level": 1}, ".zst": {"compression": "zstd"}}
-    kept = frame.filter(pl.col(job.needs).is_not_null())
     kept.sink_csv(target, include_header=False, maintain_order=False, **packing.get(job.suffix, {}))
     return time.perf_counter() - start
 
