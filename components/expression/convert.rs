@@ -46,13 +46,35 @@ pub fn digits(text: &[u8]) -> Option<i64> {
     }
 }
 
-/// [`digits`] of a field. Up to eight take no branch on how many they are.
+/// [`number`] of a field that has up to 16 bytes, of digits and perhaps a minus and a mark. It has no
+/// branch on how many digits there are.
 #[inline(always)]
-pub fn digits_of(record: RecordRef, field: Field) -> Option<i64> {
-    match record.padded(field) {
-        Some((&word, length @ 1..=8)) => eight_digits((u64::from_le_bytes(word) ^ ZEROS) << (64 - 8 * length)),
-        _ => digits(record.get(field)),
+pub fn short_number(record: RecordRef, field: Field, mark: u8) -> Option<Decimal> {
+    let (&padded, length) = record.padded(field)?;
+    number_in(u128::from_le_bytes(padded), length, mark)
+}
+
+/// The same for the first `length` bytes of a word.
+#[inline(always)]
+fn number_in(word: u128, length: usize, mark: u8) -> Option<Decimal> {
+    const ONES: u128 = u128::MAX / 255;
+    if let 1..=8 = length
+        && let Some(whole) = eight_digits((word as u64 ^ ZEROS) << (64 - 8 * length))
+    {
+        return Some(whole.into());
     }
+    let (negative, marks) = (word as u8 == b'-', word ^ (ONES * u128::from(mark)));
+    let point = ((marks.wrapping_sub(ONES) & !marks & ONES << 7).trailing_zeros() as usize / 8).min(length);
+    let count = length - usize::from(point < length);
+    if length > 16 || count <= usize::from(negative) {
+        return None;
+    }
+    // The minus becomes a leading zero, and the fraction moves over the mark.
+    let (word, fraction) =
+        (word ^ (u128::from(negative) * u128::from(b'-' ^ b'0')), u128::MAX.unbounded_shl(8 * point as u32));
+    let digits = ((word & !fraction | (word >> 8) & fraction) ^ (ONES * b'0' as u128)) << (128 - 8 * count);
+    let units = eight_digits(digits as u64)? * 100_000_000 + eight_digits((digits >> 64) as u64)?;
+    Decimal::new((if negative { -units } else { units }).into(), (count - point) as u8)
 }
 
 /// Eight times `0`.
@@ -174,7 +196,8 @@ pub fn timestamp(text: &[u8]) -> Result<i64, Refusal> {
     Clock::default().read(text).map_or_else(|| any_timestamp(text.trim_ascii()), Ok)
 }
 
-/// Reads the usual spellings of a time: whole Unix seconds, and `2024-02-29T10:00:00Z`.
+/// Reads the usual spellings of a time: whole Unix seconds, and `2024-02-29T10:00:00.5+01:00` with
+/// or without its fraction and offset.
 #[derive(Clone, Default)]
 pub struct Clock {
     /// The digits of the last date, which the next mostly shares, and its Unix seconds.
@@ -185,24 +208,47 @@ impl Clock {
     /// In Unix microseconds.
     #[inline(always)]
     pub fn read(&mut self, text: &[u8]) -> Option<i64> {
-        let &[a, b, c, d, b'-', e, f, b'-', g, h, b'T' | b' ', i, j, b':', k, l, b':', m, n] =
-            text.strip_suffix(b"Z").unwrap_or(text)
+        let &[a, b, c, d, b'-', e, f, b'-', g, h, b'T' | b' ', i, j, b':', k, l, b':', m, n, ref rest @ ..] = text
         else {
             return plain_seconds(text);
         };
-        let digits = [a, b, c, d, e, f, g, h];
-        let midnight = match self.last {
-            Some((last, midnight)) if last == digits => midnight,
-            _ => {
-                let day = eight_digits(u64::from_le_bytes(digits) ^ ZEROS)?;
-                let date = civil::Date::new((day / 10_000) as i16, (day / 100 % 100) as i8, (day % 100) as i8).ok()?;
-                self.last.insert((digits, date.duration_since(EPOCH.date()).as_secs())).1
+        let seconds = self.midnight([a, b, c, d, e, f, g, h])? + minutes([i, j], [k, l])? * 60 + pair([m, n], 60)?;
+        let (fraction, offset) = match *rest {
+            [] | [b'Z'] => return Some(seconds * SECOND),
+            [ref fraction @ .., sign @ (b'+' | b'-'), a, b, b':', c, d] => {
+                (fraction, minutes([a, b], [c, d])? * if sign == b'-' { -60 } else { 60 })
             }
+            [ref fraction @ .., b'Z'] | [ref fraction @ ..] => (fraction, 0),
         };
-        let clock = eight_digits(u64::from_le_bytes([b'0', b'0', i, j, k, l, m, n]) ^ ZEROS)?;
-        let (hour, minute, second) = (clock / 10_000, clock / 100 % 100, clock % 100);
-        (hour < 24 && minute < 60 && second < 60).then(|| (midnight + hour * 3600 + minute * 60 + second) * SECOND)
+        let nanos = match fraction {
+            [] => 0,
+            [b'.', own @ ..] if own.len() <= 9 => digits(own)? * power(9 - own.len() as u8) as i64,
+            _ => return None,
+        };
+        in_range((seconds - offset) * SECOND + nanos / 1000).ok()
     }
+
+    #[inline(always)]
+    fn midnight(&mut self, digits: [u8; 8]) -> Option<i64> {
+        if let Some((_, midnight)) = self.last.filter(|(last, _)| *last == digits) {
+            return Some(midnight);
+        }
+        let day = eight_digits(u64::from_le_bytes(digits) ^ ZEROS)?;
+        let date = civil::Date::new((day / 10_000) as i16, (day / 100 % 100) as i8, (day % 100) as i8).ok()?;
+        Some(self.last.insert((digits, date.duration_since(EPOCH.date()).as_secs())).1)
+    }
+}
+
+/// The number of two digits, if it is below `limit`.
+#[inline(always)]
+fn pair(digits: [u8; 2], limit: i64) -> Option<i64> {
+    let [tens, ones] = digits.map(|digit| i64::from(digit.wrapping_sub(b'0')));
+    Some(tens * 10 + ones).filter(|&number| ones < 10 && number < limit)
+}
+
+#[inline(always)]
+fn minutes(hour: [u8; 2], minute: [u8; 2]) -> Option<i64> {
+    Some(pair(hour, 24)? * 60 + pair(minute, 60)?)
 }
 
 fn any_timestamp(text: &[u8]) -> Result<i64, Refusal> {
@@ -344,5 +390,32 @@ mod tests {
         for text in ["2024", "45306", "202401", "15012024"] {
             assert!(date(text.as_bytes()).expect_err(text).contains("strptime"), "{text}");
         }
+    }
+
+    #[test]
+    fn the_quick_readers_agree_with_the_thorough_ones() {
+        let (mut random, mut clock, mut quick) = (fastrand::Rng::with_seed(4), Clock::default(), [0, 0]);
+        for _ in 0..50_000 {
+            let mut word =
+                [0; 16].map(|_| *random.choice(b"01234567890123456789012345678901234567899..,-+e :").unwrap());
+            word[0] = if random.u8(..4) == 0 { b'-' } else { word[0] };
+            let (length, mark) = (random.usize(..=16), *random.choice(b".,").unwrap());
+            if let Some(found) = number_in(u128::from_le_bytes(word), length, mark) {
+                assert_eq!(Ok(found), any_number(&word[..length], mark), "{}", word[..length].escape_ascii());
+                quick[0] += usize::from(found.scale() > 0);
+            }
+
+            let day = random.choice(["0000-01-01T00", "1969-12-31 23", "2024-02-29T12", "9999-12-31T23"]).unwrap();
+            let fraction = &".1234567891"[..random.usize(..12)];
+            let zone = random.choice(["", "Z", "+01:00", "-09:30", "+24:00", "+01"]).unwrap();
+            let mut time = format!("{day}:59:07{fraction}{zone}").into_bytes();
+            let at = random.usize(..2 * time.len());
+            time.get_mut(at).into_iter().for_each(|byte| *byte = *random.choice(b"0369:.-Z /").unwrap());
+            if let Some(found) = clock.read(&time) {
+                assert_eq!(Ok(found), any_timestamp(&time), "{}", time.escape_ascii());
+                quick[1] += 1;
+            }
+        }
+        assert!(quick[0] > 1000 && quick[1] > 5000, "{quick:?}");
     }
 }

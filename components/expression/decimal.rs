@@ -114,10 +114,15 @@ impl Decimal {
 
     #[inline(always)]
     pub fn compare(self, other: Decimal) -> Ordering {
-        if self.scale == other.scale { self.units().cmp(&other.units()) } else { self.compare_across_scales(other) }
+        // With no branch on whether the scales are the same, which in a column of floats is hard to guess.
+        let scale = self.scale.max(other.scale);
+        match (self.small_units_at(scale), other.small_units_at(scale)) {
+            (Some(left), Some(right)) => left.cmp(&right),
+            _ => self.compare_widely(other),
+        }
     }
 
-    fn compare_across_scales(self, other: Decimal) -> Ordering {
+    fn compare_widely(self, other: Decimal) -> Ordering {
         match self.align(other) {
             Some((left, right, _)) => left.cmp(&right),
             None => self.split().cmp(&other.split()),
@@ -130,15 +135,19 @@ impl Decimal {
         Decimal::new(left.checked_add(right)?, scale)
     }
 
-    /// Adds in place, if both have one scale and 64 bits, as most do. Returns whether it did.
+    /// Adds in place a number of 64 bits with no more digits after the mark, as most terms are. Returns whether it did.
     #[inline(always)]
     pub fn add_small(&mut self, other: &Decimal) -> bool {
-        let small =
-            self.scale == other.scale && i64::try_from(self.units).is_ok() && i64::try_from(other.units).is_ok();
-        if small {
-            self.units += other.units;
-        }
-        small
+        let term = other.small_units_at(self.scale).filter(|_| self.units.unsigned_abs() < power(37) as u128);
+        self.units += term.unwrap_or(0);
+        term.is_some()
+    }
+
+    /// Its units at a scale up to 18 above its own, if they have 64 bits at its own. They are then below 10<sup>37</sup>.
+    #[inline(always)]
+    fn small_units_at(&self, scale: u8) -> Option<i128> {
+        let gap = Some(scale.wrapping_sub(self.scale)).filter(|&gap| gap <= 18)?;
+        Some(i128::from(i64::try_from(self.units).ok()?) * i128::from(power(gap) as i64))
     }
 
     pub fn negated(self) -> Decimal {

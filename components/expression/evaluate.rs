@@ -6,7 +6,7 @@ use std::sync::Arc;
 use processor::{Field, Reason, RecordRef};
 use smallvec::SmallVec;
 
-use super::convert::{Refusal, digits_of};
+use super::convert::{Refusal, short_number};
 use super::decimal::Decimal;
 use super::function::Kernel;
 use super::value::Target;
@@ -139,6 +139,15 @@ impl Expression {
         }
     }
 
+    /// The value, if the expression only reads a field as a number and that is [short](short_number).
+    #[inline(always)]
+    pub fn short_number(&self, record: RecordRef) -> Option<Decimal> {
+        match self.node {
+            Node::Field(field, mark) if self.kind == Type::Number => short_number(record, field, mark),
+            _ => None,
+        }
+    }
+
     /// Whether a condition is true of a record. A plain comparison takes no call.
     #[inline(always)]
     pub fn holds(&mut self, record: RecordRef) -> Result<bool, Reason> {
@@ -256,9 +265,7 @@ fn compare_plainly(answers: &[bool; 3], left: &Expression, right: &Expression, r
                 answer(answers, text.cmp(constant))
             })
         }
-        Node::Constant(Value::Number(constant)) => {
-            Some(answer(answers, Decimal::from(digits_of(record, left.field_as(Type::Number)?)?).compare(*constant)))
-        }
+        Node::Constant(Value::Number(constant)) => Some(answer(answers, left.short_number(record)?.compare(*constant))),
         _ => None,
     }
 }

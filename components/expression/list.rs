@@ -19,7 +19,7 @@ pub fn push(list: &mut Vec<u8>, item: &[u8]) {
 
 /// The items, in order.
 #[inline]
-pub fn items(mut list: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn items(mut list: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     std::iter::from_fn(move || {
         let (length, rest) = list.split_first_chunk()?;
         let item;

@@ -136,8 +136,9 @@ impl Gatherer {
     fn read_inputs(&mut self, record: RecordRef) -> Result<(), Reason> {
         const TOO_LARGE: &str = "sum: a term of more than 27 whole digits could overflow; cast the argument to double";
         for (at, input) in self.inputs.iter_mut().enumerate() {
-            match input.field_as(Type::Number).and_then(|field| convert::digits_of(record, field)) {
-                Some(whole) => self.pending.inputs.push(whole.into()),
+            match input.short_number(record) {
+                Some(number) => self.pending.inputs.push(Value::Number(number)),
+                None if let Some(text) = input.field().map(|field| record.get(field)) => self.pending.push_field(text),
                 None => match evaluate(input, record)? {
                     Value::Number(term) if !Sum::admits(term) && self.terms.contains(&at) => {
                         return Err(TOO_LARGE.into());

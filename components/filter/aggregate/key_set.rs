@@ -6,8 +6,6 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use crate::components::expression::list;
-
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "(Vec<u8>, Vec<usize>)")]
 pub struct KeySet {
@@ -68,28 +66,34 @@ impl KeySet {
     }
 
     #[inline(always)]
-    fn hash(&self, key: &[u8]) -> u32 {
+    pub fn hash(&self, key: &[u8]) -> u32 {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(key);
         hasher.finish() as u32
     }
 
-    /// [`KeySet::insert`] for each key of a list.
+    /// The number that a key with this hash most likely has, or else one that no key has.
     ///
-    /// Finding a key takes several loads, each waiting for the one before. So each step is taken for
-    /// all the keys in a short loop, where the loads of different keys overlap.
-    pub fn insert_all(&mut self, keys: &[u8], numbers: &mut Vec<usize>) {
+    /// Finding a key takes several loads, each waiting for the one before. So callers take each step
+    /// for many keys in a short loop, where the loads of different keys overlap.
+    #[inline(always)]
+    pub fn guess(&self, hash: u32) -> usize {
+        self.index.find(spread(hash), |&(own, _)| own == hash).map_or(usize::MAX, |&(_, number)| number as usize)
+    }
+
+    /// [`KeySet::insert`], after a guess.
+    #[inline(always)]
+    pub fn confirm(&mut self, guess: usize, key: &[u8]) -> usize {
+        if guess < self.len() && same(self.get(guess), key) { guess } else { self.insert(key) }
+    }
+
+    /// [`KeySet::insert`] for each key.
+    #[inline(always)]
+    pub fn insert_all<'a>(&mut self, keys: impl Iterator<Item = &'a [u8]> + Clone, numbers: &mut Vec<usize>) {
         numbers.clear();
-        numbers.extend(list::items(keys).map(|key| self.hash(key) as usize));
-        for number in numbers.iter_mut() {
-            let hash = *number as u32;
-            *number = self.index.find(spread(hash), |&(own, _)| own == hash).map_or(usize::MAX, |&(_, at)| at as usize);
-        }
-        for (number, key) in numbers.iter_mut().zip(list::items(keys)) {
-            if *number >= self.len() || !same(self.get(*number), key) {
-                *number = self.insert(key);
-            }
-        }
+        numbers.extend(keys.clone().map(|key| self.hash(key) as usize));
+        numbers.iter_mut().for_each(|number| *number = self.guess(*number as u32));
+        numbers.iter_mut().zip(keys).for_each(|(number, key)| *number = self.confirm(*number, key));
     }
 
     /// The key's number, which is the former [`KeySet::len`] if it is new.
@@ -111,8 +115,9 @@ impl KeySet {
     }
 
     pub fn extend(&mut self, other: &KeySet) {
-        for number in 0..other.len() {
-            self.insert(other.get(number));
+        let mut numbers = Vec::new();
+        for first in (0..other.len()).step_by(256) {
+            self.insert_all((first..other.len().min(first + 256)).map(|number| other.get(number)), &mut numbers);
         }
     }
 

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use super::key;
+use super::key_set::KeySet;
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
 use super::table::Column;
@@ -124,8 +125,37 @@ impl Measure {
             Function::Greatest => self.add_with(states, samples, |state, value| {
                 if let State::Greatest(best) = state { extreme(best, value, Ordering::Greater) } else { false }
             }),
+            Function::CountDistinct => self.add_distinct(states, samples),
             _ => self.add_with(states, samples, |_, _| false),
         }
+    }
+
+    /// Takes the steps of [`KeySet::insert_all`], though each record may have another set.
+    fn add_distinct(&self, states: &mut Column, samples: &mut Samples) -> usize {
+        fn set(state: &mut State) -> &mut KeySet {
+            let State::Set(set) = state else { unreachable!("it was made below") };
+            set
+        }
+        let (mut found, mut grown) = (Vec::with_capacity(samples.groups.len()), 0);
+        let values = samples.inputs.iter().skip(self.input.unwrap_or_default()).step_by(samples.width.max(1));
+        samples.scratch.clear();
+        for (&group, value) in samples.groups.iter().zip(values).filter(|(_, value)| !value.is_null()) {
+            let (state, start) = (states.get(group), samples.scratch.len());
+            if let State::Empty = state {
+                *state = State::Set(Box::default());
+                grown += state.size();
+            }
+            key::write(value, samples.scratch);
+            found.push((group, start..samples.scratch.len(), set(state).hash(&samples.scratch[start..]) as usize));
+        }
+        found.iter_mut().for_each(|(group, _, number)| *number = set(states.get(*group)).guess(*number as u32));
+        for (group, key, guess) in found {
+            let set = set(states.get(group));
+            let before = set.size();
+            set.confirm(guess, &samples.scratch[key]);
+            grown += set.size() - before;
+        }
+        grown
     }
 
     /// `quickly` says whether it has taken in a value.
@@ -177,7 +207,6 @@ impl Measure {
             (Function::First { order, .. }, _) => *state = State::First(sample.ranked(order, value).into()),
             (Function::Join { order, .. }, State::Set(set)) => drop(set.insert(sample.ranked(order, value))),
             (Function::Join { order, .. }, State::List(all)) => list::push(all, sample.ranked(order, value)),
-            (_, State::Set(set)) => drop(set.insert(sample.identity(value))),
             (_, State::FloatSum(sum)) => sum.add(value.float()),
             (_, State::Hashes(hashes)) => hashes.add(sample.identity(value)),
             (_, State::Histogram(histogram)) => match value {

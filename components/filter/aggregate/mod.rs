@@ -185,8 +185,10 @@ impl Filter for Aggregate {
 impl MergeFilter for Aggregate {
     fn merge(&mut self, part: &mut Self) -> Result<()> {
         part.windows.spread(&mut part.panes, &mut part.store)?;
-        // A table this large would soon spill here, after being hashed and journalled for nothing.
-        part.store.spill_above(part.store.budget / 2)?;
+        if !part.store.spills.is_empty() || !self.store.spills.is_empty() {
+            // A table this large would soon spill here too, after being hashed and journalled for nothing.
+            part.store.spill_above(part.store.budget / 2)?;
+        }
         self.saved.current &= part.store.spills.is_empty();
         self.store.adopt(part.store.spills.drain(..))?;
         let table = part.store.table.take();

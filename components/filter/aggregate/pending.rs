@@ -32,12 +32,19 @@ pub struct Pending {
 
 impl Pending {
     /// Adds an input of the record in hand.
+    #[inline(always)]
     pub fn push(&mut self, value: Value) {
         if let Value::Text(text) = value {
             self.texts.push((self.inputs.len(), self.text.len()..self.text.len() + text.len()));
             self.text.extend_from_slice(text);
         }
         self.inputs.push(value.unborrowed().unwrap_or(Value::Null));
+    }
+
+    /// [`Pending::push`] for a field's text.
+    #[inline(never)]
+    pub fn push_field(&mut self, text: &[u8]) {
+        self.push(Value::of_field(text));
     }
 
     /// Ends the record in hand.

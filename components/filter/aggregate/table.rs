@@ -74,7 +74,7 @@ impl Table {
 
     /// [`Table::find`] for each key of a list.
     pub fn find_all(&mut self, keys: &[u8], numbers: &mut Vec<usize>) {
-        self.keys.insert_all(keys, numbers);
+        self.keys.insert_all(list::items(keys), numbers);
         self.states.resize_with(self.keys.len() * self.width, State::default);
     }
 
