@@ -128,6 +128,16 @@ JOBS = {
         ("parquet",),
         read() + apply("Aggregate", By=["country"], Values=["count(*) AS n", "sum(price) AS total"]) + write(),
     ),
+    "many-groups": Job(
+        "Count by 200,000 buyers",
+        ("sales",),
+        read(SALES) + apply("Aggregate", By=["buyer"], Values=["count(*) AS n"]) + write(),
+    ),
+    "distinct": Job(
+        "Count each country's distinct buyers",
+        ("sales",),
+        read(SALES) + apply("Aggregate", By=["country"], Values=["count(DISTINCT buyer) AS n"]) + write(),
+    ),
     "logs": Job(
         "Requests and bytes by hour and status in nginx logs",
         ("logs",),

@@ -79,6 +79,8 @@ def in_duckdb(job: str, data: str) -> Callable[[], object] | None:
         "parquet-groups": to_file(
             "SELECT country, count(*), sum(price) FROM read_parquet(getvariable('files')) GROUP BY ALL"
         ),
+        "many-groups": to_file(f"SELECT buyer, count(*) FROM {csv(SALES)} GROUP BY ALL"),
+        "distinct": to_file(f"SELECT country, count(DISTINCT buyer) FROM {csv(SALES)} GROUP BY ALL"),
         "logs": to_file(
             f"""SELECT {text_of("start")}, * EXCLUDE (start) FROM (
                     SELECT epoch_ms(strptime("time" || zone, '{LOG_TIME}')) // 3600000 * 3600 AS start, status,
@@ -164,6 +166,8 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
         "kilobyte": lambda: to(csv(RATINGS, header=True).filter(col("stars").cast(pl.Float64) >= 1)),
         "parquet-in": lambda: purchases(pl.scan_parquet(files)),
         "parquet-groups": lambda: to(pl.scan_parquet(files).group_by("country").agg(pl.len(), col("price").sum())),
+        "many-groups": lambda: to(csv(SALES).group_by("buyer").len()),
+        "distinct": lambda: to(csv(SALES).group_by("country").agg(col("buyer").n_unique())),
         "logs": lambda: to(
             csv(LOG, ("bytes",), delim=" ")
             .group_by(hour, "status")
