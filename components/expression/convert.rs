@@ -218,7 +218,7 @@ impl Clock {
             [ref fraction @ .., sign @ (b'+' | b'-'), a, b, b':', c, d] => {
                 (fraction, minutes([a, b], [c, d])? * if sign == b'-' { -60 } else { 60 })
             }
-            [ref fraction @ .., b'Z'] | [ref fraction @ ..] => (fraction, 0),
+            [ref fraction @ .., b'Z'] | ref fraction => (fraction, 0),
         };
         let nanos = match fraction {
             [] => 0,
