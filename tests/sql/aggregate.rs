@@ -146,3 +146,18 @@ fn partial_results_merge_into_those_of_one_process() {
     folder.run(&second.replace("in/*", "parts/*")).status(0);
     assert_eq!(folder.text("merged.csv"), folder.text("whole.csv"));
 }
+
+#[test]
+fn large_sets_from_several_workers_count_each_value_once() {
+    let folder = Folder::new();
+    for file in 0..4 {
+        let rows = (file * 50_000..(file + 2) * 50_000).map(|n| format!("k{},value-{n}\n", n % 2 + 2 * (n / 200_000)));
+        folder.put(&format!("in/{file}.csv"), "k,x\n".to_owned() + &rows.collect::<String>());
+    }
+    let topology = r#"
+        input = { name = "List", config.Files = ["in"] }
+        filter = [{ name = "Aggregate", config = { By = ["k"], Values = ["count(DISTINCT x) AS n", "count(*) AS total"] } }]
+        output = { name = "FileWriter", config.PathString = "-" }"#;
+    let expected = "k,n,total\nk0,100000,175000\nk1,100000,175000\nk2,25000,25000\nk3,25000,25000\n";
+    assert_eq!(folder.run(topology).status(0).stdout, expected);
+}
