@@ -42,19 +42,18 @@ class Bench:
 
     def call(self, command: list, folder: Path, cores: int | None = None) -> tuple[Figures, str]:
         """The figures of a whole process, and what it printed."""
-        # The child inherits its cores. With a `preexec_fn`, the time would include a fork of this Python.
-        own_cores = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, sorted(own_cores)[:cores])
+
+        def restrict() -> None:
+            signal.alarm(self.patience)
+            if cores:
+                os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+
         os.sync()
         start = time.perf_counter()
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as child:
-            os.sched_setaffinity(0, own_cores)
-            signal.signal(signal.SIGALRM, lambda *_: child.send_signal(signal.SIGALRM))
-            signal.alarm(self.patience)
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True, preexec_fn=restrict) as child:
             printed = child.stdout.read()
             _, status, usage = os.wait4(child.pid, 0)
             seconds = time.perf_counter() - start
-            signal.alarm(0)
             child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode == -signal.SIGALRM:
             raise TimeoutError
