@@ -57,14 +57,12 @@ pub fn short_number(record: RecordRef, field: Field, mark: u8) -> Option<Decimal
 /// The same for the first `length` bytes of a word.
 #[inline(always)]
 fn number_in(word: u128, length: usize, mark: u8) -> Option<Decimal> {
-    const ONES: u128 = u128::MAX / 255;
     if let 1..=8 = length
         && let Some(whole) = eight_digits((word as u64 ^ ZEROS) << (64 - 8 * length))
     {
         return Some(whole.into());
     }
-    let (negative, marks) = (word as u8 == b'-', word ^ (ONES * u128::from(mark)));
-    let point = ((marks.wrapping_sub(ONES) & !marks & ONES << 7).trailing_zeros() as usize / 8).min(length);
+    let (negative, point) = (word as u8 == b'-', first_in_word(word, mark).min(length));
     let count = length - usize::from(point < length);
     if length > 16 || count <= usize::from(negative) {
         return None;
@@ -75,6 +73,16 @@ fn number_in(word: u128, length: usize, mark: u8) -> Option<Decimal> {
     let digits = ((word & !fraction | (word >> 8) & fraction) ^ (ONES * b'0' as u128)) << (128 - 8 * count);
     let units = eight_digits(digits as u64)? * 100_000_000 + eight_digits((digits >> 64) as u64)?;
     Decimal::new((if negative { -units } else { units }).into(), (count - point) as u8)
+}
+
+/// A one in each byte.
+const ONES: u128 = u128::MAX / 255;
+
+/// The place of a word's lowest byte with this value, or 16. It has no branch.
+#[inline(always)]
+pub fn first_in_word(word: u128, byte: u8) -> usize {
+    let word = word ^ (ONES * u128::from(byte));
+    (word.wrapping_sub(ONES) & !word & ONES << 7).trailing_zeros() as usize / 8
 }
 
 /// Eight times `0`.

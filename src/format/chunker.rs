@@ -7,10 +7,10 @@ use memchr::{memchr, memrchr};
 
 use super::csv::unpad::Unpadded;
 use super::slice::{Slice, Slicer};
-use super::unpack::{Reader, Text, check_text};
+use super::unpack::{Text, check_text};
 use super::{Binder, Format, Header, OVERSIZED_START, oversized};
 use crate::metrics::Counter;
-use crate::record::Syntax;
+use crate::record::{Reader, Syntax};
 use crate::{Body, Reason, Reopen, Result};
 
 /// How much text the header is looked for in.

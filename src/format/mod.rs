@@ -11,6 +11,8 @@ mod parquet;
 #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
 mod slice;
 mod table;
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+mod texts;
 mod unpack;
 mod values;
 

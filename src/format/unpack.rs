@@ -5,8 +5,7 @@ use std::io::{self, BufReader, Cursor, Read};
 use encoding_rs::Encoding;
 
 use super::{COMPRESSED, Format, json, strip_any};
-
-pub(super) type Reader = Box<dyn Read + Send>;
+use crate::record::Reader;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";

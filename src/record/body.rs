@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::metrics::Counter;
 
-type Reader = Box<dyn Read + Send>;
+pub(crate) type Reader = Box<dyn Read + Send>;
 
 /// The bytes of a source, compressed or not.
 pub enum Body {

@@ -7,6 +7,7 @@ mod layout;
 mod source;
 
 pub(crate) use batch::{Batch, Row, Span};
+pub(crate) use body::Reader;
 pub use body::{Body, Ranges, Reopen};
 pub use fields::Field;
 pub(crate) use fields::{FieldTable, Shape, normalize, normalize_into};
@@ -73,6 +74,12 @@ impl<'a> RecordRef<'a> {
     /// The columns of the whole record at this point of the topology.
     pub fn columns(&self) -> &'a [Column] {
         &self.view.columns
+    }
+
+    /// Where the value of a column's field lies. It is empty if no field addresses the column.
+    #[inline(always)]
+    pub(crate) fn span_of(&self, column: &Column) -> Span {
+        column.field.map_or(Span::EMPTY, |field| self.batch.span(self.row, field))
     }
 
     /// The slice that it was read from, if it still has that row's columns.

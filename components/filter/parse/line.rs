@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2};
 use processor::Field;
 
+use crate::components::expression::convert::first_in_word;
 use crate::components::filter::parts::Parts;
 use crate::components::filter::time::{Layout, Moment};
 
@@ -165,11 +166,9 @@ impl<'a> Line<'a> {
 /// `memchr` for a space that is mostly so near that the call would be most of the cost.
 #[inline(always)]
 pub fn first_space(text: &[u8]) -> Option<usize> {
-    const ONES: u128 = u128::MAX / 255;
-    let word = text.first_chunk().map_or(0, |&head| u128::from_le_bytes(head)) ^ (ONES * b' ' as u128);
-    match word.wrapping_sub(ONES) & !word & ONES << 7 {
-        0 => memchr(b' ', text),
-        spaces => Some(spaces.trailing_zeros() as usize / 8),
+    match first_in_word(text.first_chunk().map_or(0, |&head| u128::from_le_bytes(head)), b' ') {
+        16 => memchr(b' ', text),
+        near => Some(near),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::{CsvOptions, Dialect};
 use crate::format::Values;
-use crate::record::{Span, Syntax};
-use crate::{Column, Field, Reason, RecordRef};
+use crate::record::Syntax;
+use crate::{Field, Reason, RecordRef};
 
 /// Writes CSV rows, each ending in LF. On an error the buffer is left as it was.
 #[derive(Clone)]
@@ -46,8 +46,8 @@ impl CsvEncoder {
             return self.encode_parts(view.columns.iter().map(|column| slice.onwards(record, column)), out);
         }
         if !view.source {
-            let span = |column: &Column| column.field.map_or(Span::EMPTY, |field| record.batch.span(record.row, field));
-            return self.encode_parts(view.columns.iter().map(|column| record.batch.onwards(span(column))), out);
+            return self
+                .encode_parts(view.columns.iter().map(|column| record.batch.onwards(record.span_of(column))), out);
         }
         let start = out.len();
         let written = if as_read && view.edited.last().is_none_or(|&(at, _)| at < row.width) {

@@ -16,7 +16,8 @@ use super::sift::Sifter;
 use super::stored::Stored;
 use super::{Opened, shared};
 use crate::Result;
-use crate::format::slice::{Kind, Loaded, Rows, Sieves, Texts};
+use crate::format::slice::{Loaded, Rows, Sieves};
+use crate::format::texts::{Kind, Texts};
 
 pub(super) struct Group {
     pub file: Arc<Opened>,

@@ -8,7 +8,7 @@ use parquet::schema::types::ColumnDescriptor;
 use super::value::Meaning;
 use crate::Bounds;
 use crate::component::Test;
-use crate::format::slice::Texts;
+use crate::format::texts::Texts;
 
 const MICROS: i128 = 1_000_000;
 const DAY: i128 = 86_400 * MICROS;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::plain::{Plain, each};
-use crate::format::slice::{Kind, Loaded, Rows, Texts};
+use crate::format::slice::{Loaded, Rows};
+use crate::format::texts::{Kind, Texts};
 
 /// How many rows become text between two looks at how much that is.
 const STEP: usize = 256;

@@ -6,7 +6,7 @@ use parquet::basic::Type;
 
 use super::buffer::Buffer;
 use super::value::{self, Meaning};
-use crate::format::slice::{Cell, Kind, Texts};
+use crate::format::texts::{Cell, Kind, Texts};
 
 /// The index of a value that is missing.
 pub(super) const NULL: u32 = u32::MAX;

@@ -9,7 +9,7 @@ use super::limits::{Integers, Limits};
 use super::pieces::{Piece, Pieces};
 use crate::Sieve;
 use crate::component::Test;
-use crate::format::slice::Texts;
+use crate::format::texts::Texts;
 
 /// A test's answer as bits. The lowest says whether the row stays.
 type Verdict = u8;

@@ -10,7 +10,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use crate::Result;
 use crate::format::JsonEncoder;
-use crate::format::slice::{Cell, Kind, Texts};
+use crate::format::texts::{Cell, Kind, Texts};
 
 const DAY: i64 = 86_400;
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
