@@ -65,6 +65,8 @@ mod topology;
 pub use anyhow::{Error, Result};
 pub use component::*;
 pub use engine::{Control, Feed, Receipt, Run, RunOptions, Status, Stream, Summary};
+#[doc(no_inline)]
+pub use format::{Columnar, Dictionary, FieldTexts, Numbers};
 pub use record::{Body, Column, Field, Ranges, Reason, RecordRef, Reopen, Source};
 pub use state::{Journal, PendingFile};
 pub use topology::{Loader, Topology};

@@ -20,6 +20,9 @@ pub const SECOND: i64 = 1_000_000;
 /// One day, in microseconds.
 pub const DAY: i64 = 86_400 * SECOND;
 
+/// The numbers of 9 or 10 digits. As a time, they can only be Unix seconds.
+pub const PLAIN_SECONDS: std::ops::Range<i64> = 100_000_000..10_000_000_000;
+
 pub(super) const TOO_LONG: Refusal = "the number needs more than 38 digits; cast to double for an approximate one";
 pub(super) const OUT_OF_RANGE: Refusal = "the time is outside the years 0 to 9999";
 const NOT_A_TIME: Refusal =

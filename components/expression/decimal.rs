@@ -76,6 +76,12 @@ impl Decimal {
         (units.unsigned_abs() < power(38) as u128 && scale <= MAX_SCALE).then_some(Decimal { units, scale })
     }
 
+    /// `scale` is at most [`MAX_SCALE`].
+    #[inline]
+    pub fn small(units: i64, scale: u8) -> Decimal {
+        Decimal { units: units.into(), scale }
+    }
+
     #[inline]
     pub fn units(self) -> i128 {
         self.units

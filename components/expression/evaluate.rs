@@ -139,6 +139,11 @@ impl Expression {
         }
     }
 
+    /// Whether it only reads a field as a number, with a point before any fraction.
+    pub fn is_plain_number(&self) -> bool {
+        matches!((&self.node, self.kind), (Node::Field(_, b'.'), Type::Number))
+    }
+
     /// The value, if the expression only reads a field as a number and that is [short](short_number).
     #[inline(always)]
     pub fn short_number(&self, record: RecordRef) -> Option<Decimal> {

@@ -36,12 +36,17 @@ impl Expression {
     }
 
     fn sieve(&self, null_passes: bool) -> Option<Sieve> {
-        let (mut field, mut test) = (None, self.clone());
-        self.depends_only_on(&mut field).then_some(())?;
-        let sieve = Sieve::new(field?, move |value| {
+        let mut test = self.clone();
+        let sieve = Sieve::new(self.only_field()?, move |value| {
             test.evaluate(&Row::Only(value)).ok().map(|truth| truth.is_true() || null_passes && truth.is_null())
         });
         Some(self.bounds().into_iter().fold(sieve, Sieve::within))
+    }
+
+    /// The one field that its value depends on, so that it can be given [`Row::Only`].
+    pub fn only_field(&self) -> Option<Field> {
+        let mut field = None;
+        self.depends_only_on(&mut field).then_some(field)?
     }
 
     /// `only` becomes the first field that is met.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::record::{Batch, View};
-use crate::{Journal, Reason, Record, Result, Run, Setup};
+use crate::{Columnar, Journal, Reason, Record, Result, Run, Setup};
 
 /// A named side output of a filter, from [`Setup::tag`]. Outputs read it as `from = "id.tag"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,12 @@ pub trait Filter: Clone + Send + 'static {
     /// Runs before each batch: the place to pick up a refreshed side input.
     fn begin_batch(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// In a batch over Parquet, is offered records a column at a time, unless a filter has edited them.
+    /// True gives them all [`Verdict::Absorb`]. After false, which must leave no trace, they go to `process`.
+    fn absorb(&mut self, _batch: &Columnar) -> Result<bool> {
+        Ok(false)
     }
 
     /// Reads or edits one record and says what becomes of it.

@@ -106,7 +106,8 @@ impl Lane {
         let mut framed = framer.frame(batch, length, closed);
         if let Some(slice) = cut.slice {
             framed.lines = slice.len() as u32;
-            slice.frame(batch);
+            batch.clear();
+            batch.slice = Some(*slice);
         }
 
         turn.wait();
@@ -220,8 +221,7 @@ impl Reading {
     pub fn expect(&mut self, sieves: &[Sieve]) {
         let Some(slicer) = self.chunker.as_mut().and_then(|chunker| chunker.slicer.as_mut()) else { return };
         let layout = self.lane.layout.lock();
-        let column = |sieve: &Sieve| layout.reads.iter().find(|(field, _)| *field == sieve.field).map(|&(_, at)| at);
-        let sieves = sieves.iter().map_while(|sieve| Some((column(sieve)? as usize, sieve.clone()))).collect();
+        let sieves = sieves.iter().map_while(|sieve| Some((layout.column_of(sieve.field)?, sieve.clone()))).collect();
         slicer.expect(&layout.reads.iter().map(|&(_, at)| at as usize).collect::<Vec<_>>(), sieves);
     }
 

@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use super::Turn;
 use crate::component::Sorter;
 use crate::record::{Batch, View};
-use crate::{Emitter, Filter, Journal, MergeFilter, Result, Run};
+use crate::{Columnar, Emitter, Filter, Journal, MergeFilter, Result, Run};
 
 /// Calls into a component, and makes an error of a panic.
 pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -43,9 +43,15 @@ pub(crate) trait AnyFilter: Any + Send {
     fn nature(&self) -> Nature;
     fn start(&mut self, run: &Run) -> Result<()>;
     fn fork(&self) -> Box<dyn AnyFilter>;
+
+    /// Before each batch. Returns whether it has absorbed the columns, and so needs no `process`.
+    fn begin_batch(&mut self, _columns: Option<Columnar>) -> Result<bool> {
+        Ok(false)
+    }
+
     fn process(&mut self, pass: Pass) -> Result<()>;
 
-    /// After each `process`.
+    /// After each batch.
     fn end_batch(&mut self, _out: &mut Emitter) -> Result<()> {
         Ok(())
     }
@@ -73,9 +79,13 @@ pub(crate) trait AnyFilter: Any + Send {
     }
 }
 
+fn begin_batch<F: Filter>(filter: &mut F, columns: Option<Columnar>) -> Result<bool> {
+    filter.begin_batch()?;
+    columns.map_or(Ok(false), |columns| filter.absorb(&columns))
+}
+
 /// The loop is compiled for each filter type, so a user's filter is inlined as a built-in is.
 fn process<F: Filter>(filter: &mut F, Pass { batch, view, rows, sorter, .. }: Pass) -> Result<()> {
-    filter.begin_batch()?;
     for &row in rows {
         sorter.judge(batch, view, row, |record| filter.process(record));
     }
@@ -100,6 +110,10 @@ impl<F: Filter> AnyFilter for Stateless<F> {
 
     fn fork(&self) -> Box<dyn AnyFilter> {
         Box::new(Stateless(self.0.clone()))
+    }
+
+    fn begin_batch(&mut self, columns: Option<Columnar>) -> Result<bool> {
+        begin_batch(&mut self.0, columns)
     }
 
     fn process(&mut self, pass: Pass) -> Result<()> {
@@ -128,6 +142,10 @@ impl<F: MergeFilter> AnyFilter for Merging<F> {
 
     fn fork(&self) -> Box<dyn AnyFilter> {
         Box::new(Merging(self.0.clone()))
+    }
+
+    fn begin_batch(&mut self, columns: Option<Columnar>) -> Result<bool> {
+        begin_batch(&mut self.0, columns)
     }
 
     fn process(&mut self, pass: Pass) -> Result<()> {

@@ -15,7 +15,7 @@ use super::{Edge, Turn};
 use crate::component::{AnyOutput, Sorter};
 use crate::format::{Cut, Framer, Slice, Unreadable};
 use crate::record::{Batch, Layout, View};
-use crate::{Emitter, Reason, RecordRef, Records, Result, Source};
+use crate::{Columnar, Emitter, Reason, RecordRef, Records, Result, Source};
 
 /// What a worker has of a stage for itself.
 #[derive(Default)]
@@ -127,7 +127,8 @@ impl Worker {
         }
         lane.settle(&self.shared.binder(), &batch.chunk[..cut.length]);
         lane.frame(&mut batch, &mut self.framer, cut, closed, &mut turn);
-        counts.read.add((batch.rows.len() + self.framer.faults.len()) as u64);
+        let count = batch.slice.as_ref().map_or(batch.rows.len(), Slice::count);
+        counts.read.add((count + self.framer.faults.len()) as u64);
         counts.unparsable.add(self.framer.faults.len() as u64);
         for (row, reason) in self.framer.faults.drain(..) {
             let raw = &batch.chunk[row.start as usize..row.end as usize];
@@ -135,7 +136,6 @@ impl Worker {
                 .push(batch.first_line + u64::from(row.line), None, reason, |text| text.extend_from_slice(raw));
         }
 
-        let count = batch.rows.len();
         all.extend(all.len() as u32..count as u32);
         guard(|| self.follow(&pipeline.roots, &mut batch, &all[..count], &[], &mut turn)).map_err(|error| {
             error.downcast().map_or_else(
@@ -173,12 +173,9 @@ impl Worker {
     ) -> Result<()> {
         let pipeline = self.pipeline.clone();
         let rows_of = |edge: &Edge| edge.tag.map_or(kept, |tag| &tagged[tag]);
-        match edges {
-            _ if batch.slice.is_none() => Ok(()),
-            [edge] => Slice::fill(batch, rows_of(edge), pipeline.nodes[edge.to].stage.fields),
-            _ => Slice::fill(batch, &[kept, &tagged.concat()].concat(), usize::MAX),
+        if edges.len() > 1 && batch.slice.is_some() {
+            Slice::fill(batch, &[kept, &tagged.concat()].concat(), usize::MAX)?;
         }
-        .map_err(anyhow::Error::msg)?;
         for (index, edge) in edges.iter().enumerate() {
             let rows = rows_of(edge);
             if rows.is_empty() {
@@ -213,15 +210,24 @@ impl Worker {
         let Live::Filter { whole, clock, .. } = &node.stage.work else { unreachable!("the caller has matched it") };
         let (view, mut sorter) = (self.view(index, &batch.layout), std::mem::take(&mut self.seats[index].sorter));
         sorter.reset(node.stage.wishes.tags.len(), clock.lock().watermark);
+        let finite = !self.shared.settings.endless;
+        let process = |filter: &mut dyn AnyFilter, batch: &mut Batch, sorter: &mut Sorter, turn: &mut Turn| {
+            if filter.begin_batch(Columnar::new(batch, rows).filter(|_| finite))? {
+                sorter.absorbed += rows.len() as u64;
+                return Ok(());
+            }
+            Slice::fill(batch, rows, node.stage.fields)?;
+            filter.process(Pass { batch, view: &view, rows, sorter, turn })
+        };
         guard(|| match &mut self.seats[index].own {
             Own::Filter(part) => {
-                part.process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn })?;
+                process(&mut **part, batch, &mut sorter, turn)?;
                 part.end_batch(&mut Emitter { batch, view: &view, sorter: &mut sorter, spill: None })
             }
             _ => {
                 turn.wait();
                 let mut whole = whole.lock();
-                whole.process(Pass { batch, view: &view, rows, sorter: &mut sorter, turn })?;
+                process(&mut **whole, batch, &mut sorter, turn)?;
                 // What it emits may stem from any earlier batch, so it takes neither this one's source
                 // nor its rejects along.
                 let rejected = std::mem::take(&mut self.rejected);
@@ -265,7 +271,8 @@ impl Worker {
         self.follow(&stage.next, batch, &sorter.kept, &sorter.tagged, turn)
     }
 
-    fn write(&mut self, index: usize, node: &Node, batch: &Batch, rows: &[u32], turn: &mut Turn) -> Result<()> {
+    fn write(&mut self, index: usize, node: &Node, batch: &mut Batch, rows: &[u32], turn: &mut Turn) -> Result<()> {
+        Slice::fill(batch, rows, node.stage.fields)?;
         let Live::Output { instances, sharding } = &node.stage.work else { unreachable!("the caller has matched it") };
         let (view, procs, mut rejected) = (self.view(index, &batch.layout), node.stage.wishes.procs, Vec::new());
         let shares: smallvec::SmallVec<[(usize, &[u32]); 1]> = match sharding.filter(|_| procs > 1) {

@@ -2,6 +2,8 @@
 
 mod binder;
 mod chunker;
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+mod columnar;
 mod csv;
 mod gzip;
 mod json;
@@ -23,6 +25,7 @@ pub(crate) use self::csv::Dialect;
 pub use self::csv::{CsvEncoder, CsvOptions};
 pub(crate) use binder::{Binder, Header};
 pub(crate) use chunker::{Chunker, Cut};
+pub use columnar::{Columnar, Dictionary, FieldTexts, Numbers};
 pub use json::JsonEncoder;
 pub(crate) use json::Keys;
 pub(crate) use slice::{Chore, Slice, Unreadable};

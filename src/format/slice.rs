@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::ensure;
 
 use super::JsonEncoder;
+use super::columnar::{Dictionary, Numbers, Unit};
 use super::texts::{Cell, Kind, Texts};
 use crate::record::{Batch, Row, Span};
 use crate::{Error, RecordRef, Result, Sieve};
@@ -39,6 +40,9 @@ pub(super) trait Columns: Send + Sync {
     fn titles(&self) -> &[String];
 
     fn load(&self, column: usize, rows: Range<usize>) -> Result<Arc<dyn Loaded>>;
+
+    /// Where these rows stand among all, those that the sieves have dropped included.
+    fn places(&self, rows: Range<usize>) -> Vec<u32>;
 }
 
 /// One column of a slice, decompressed.
@@ -48,6 +52,16 @@ pub(super) trait Loaded: Send + Sync {
 
     /// Appends the text of the live rows, and a cell for each.
     fn write(&self, rows: &Rows, out: &mut Texts);
+
+    /// [`Columnar::codes`](super::Columnar::codes) for the live rows.
+    fn codes(&self, _rows: &Rows, _out: &mut Vec<u32>) -> Option<Dictionary> {
+        None
+    }
+
+    /// The same for numbers and times.
+    fn numbers(&self, _rows: &Rows, _unit: Unit, _out: &mut Numbers) -> bool {
+        false
+    }
 }
 
 /// Those of a slice.
@@ -57,13 +71,19 @@ pub(super) struct Rows {
     pub live: Option<Vec<u32>>,
 }
 
+impl Rows {
+    /// How many are live.
+    pub fn len(&self) -> usize {
+        self.live.as_ref().map_or(self.all.len(), Vec::len)
+    }
+}
+
 /// One batch's rows.
 pub(crate) struct Slice {
     stored: Arc<dyn Columns>,
     rows: Rows,
-    /// How many rows it stands for, with those that the sieves have dropped, and each of its own among them.
-    length: usize,
-    lines: Vec<u32>,
+    /// The places of the rows that it stands for, with those that the sieves have dropped.
+    span: Range<u32>,
     columns: Vec<Column>,
     /// About how much a row holds, in all its columns.
     pub row_size: usize,
@@ -83,6 +103,13 @@ struct Column {
 #[derive(Debug)]
 pub(crate) struct Unreadable(pub Error);
 
+impl Unreadable {
+    /// As an error that can be told from the component's own.
+    pub fn error(cause: Error) -> Error {
+        Error::msg(Unreadable(cause))
+    }
+}
+
 impl std::fmt::Display for Unreadable {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{:#}", self.0)
@@ -90,26 +117,29 @@ impl std::fmt::Display for Unreadable {
 }
 
 impl Slice {
-    pub(super) fn new(
-        stored: Arc<dyn Columns>,
-        rows: Range<usize>,
-        lines: Vec<u32>,
-        length: usize,
-        row_size: usize,
-    ) -> Slice {
+    pub(super) fn new(stored: Arc<dyn Columns>, rows: Range<usize>, span: Range<u32>, row_size: usize) -> Slice {
         let columns = stored.titles().iter().map(|_| Default::default()).collect();
         let rows = Rows { all: rows, live: None };
-        Slice { stored, rows, length, lines, columns, row_size, filled: 0, objects: OnceLock::new() }
+        Slice { stored, rows, span, columns, row_size, filled: 0, objects: OnceLock::new() }
     }
 
     /// How many rows it stands for.
     pub fn len(&self) -> usize {
-        self.length
+        self.span.len()
     }
 
-    /// How many of them the sieves have dropped.
+    /// How many it has.
+    pub fn count(&self) -> usize {
+        self.rows.all.len()
+    }
+
+    pub(super) fn stored_rows(&self) -> Range<usize> {
+        self.rows.all.clone()
+    }
+
+    /// How many the sieves have dropped.
     pub fn sifted(&self) -> usize {
-        self.length - self.lines.len()
+        self.len() - self.count()
     }
 
     /// About how long a column is as text.
@@ -117,7 +147,7 @@ impl Slice {
         Ok(self.load(column)?.size(&self.rows))
     }
 
-    fn load(&self, column: usize) -> Result<&dyn Loaded> {
+    pub(super) fn load(&self, column: usize) -> Result<&dyn Loaded> {
         Ok(&**once(&self.columns[column].loaded, || self.stored.load(column, self.rows.all.clone()))?)
     }
 
@@ -128,14 +158,20 @@ impl Slice {
         })
     }
 
-    /// Adds the text of the live rows to `out`, and leaves it with a cell for each of its rows.
-    fn write(&self, column: usize, out: &mut Texts) -> Result<()> {
+    /// Adds the text of some rows to `out`, and leaves it with their cells.
+    pub(super) fn write_rows(&self, column: usize, rows: &Rows, out: &mut Texts) -> Result<()> {
         out.cells.clear();
-        self.load(column)?.write(&self.rows, out);
+        self.load(column)?.write(rows, out);
         let title = &self.stored.titles()[column];
-        ensure!(out.fits(), "{} rows pass the limit of 1 GiB at the column {title:?}", self.lines.len());
+        ensure!(out.fits(), "{} rows pass the limit of 1 GiB at the column {title:?}", self.count());
+        Ok(())
+    }
+
+    /// The same for its live rows, with a cell for each of the others too.
+    fn write(&self, column: usize, out: &mut Texts) -> Result<()> {
+        self.write_rows(column, &self.rows, out)?;
         if let Some(live) = &self.rows.live {
-            out.cells.resize(self.lines.len(), Cell::default());
+            out.cells.resize(self.count(), Cell::default());
             let first = self.rows.all.start;
             live.iter().enumerate().rev().for_each(|(at, &row)| out.cells[row as usize - first] = out.cells[at]);
         }
@@ -183,7 +219,7 @@ impl Slice {
     /// A row as a JSON object, which stands in for its raw text.
     #[cold]
     pub fn object(&self, row: &Row) -> &[u8] {
-        self.objects.get_or_init(|| vec![OnceLock::new(); self.lines.len()])[row.mark as usize].get_or_init(|| {
+        self.objects.get_or_init(|| vec![OnceLock::new(); self.count()])[row.mark as usize].get_or_init(|| {
             let mut object = Vec::new();
             for (title, column) in self.stored.titles().iter().zip(0..) {
                 object.push(if column == 0 { b'{' } else { b',' });
@@ -196,18 +232,18 @@ impl Slice {
         })
     }
 
-    /// Makes these the rows of a batch, with every field empty until [`Slice::fill`].
-    pub fn frame(self, batch: &mut Batch) {
-        batch.clear();
-        let row = |(mark, &line)| Row { line, mark: mark as u32, width: 1, ..Row::default() };
-        batch.rows.extend(self.lines.iter().enumerate().map(row));
-        batch.cells.resize(self.lines.len() * batch.stride, Span::EMPTY);
-        batch.slice = Some(self);
+    /// Gives a batch the rows of its slice, with every field empty, unless it has rows.
+    pub fn frame(batch: &mut Batch) {
+        let Some(slice) = batch.slice.as_ref().filter(|_| batch.rows.is_empty()) else { return };
+        let row = |(mark, place)| Row { line: place - slice.span.start, mark: mark as u32, width: 1, ..Row::default() };
+        batch.rows.extend(slice.stored.places(slice.stored_rows()).into_iter().enumerate().map(row));
+        batch.cells.resize(slice.count() * batch.stride, Span::EMPTY);
     }
 
     /// Gives some of a batch's rows the first `fields` of the topology's fields. No other row may be
     /// read afterwards, unless an earlier call gave all the fields, as `usize::MAX`.
-    pub fn fill(batch: &mut Batch, wanted: &[u32], fields: usize) -> Result<(), Unreadable> {
+    pub fn fill(batch: &mut Batch, wanted: &[u32], fields: usize) -> Result<()> {
+        Slice::frame(batch);
         let Batch { slice: Some(slice), rows, cells, arena, stride, layout, .. } = batch else { return Ok(()) };
         let filled = slice.filled;
         if filled == usize::MAX || wanted.is_empty() {
@@ -215,7 +251,7 @@ impl Slice {
         }
         slice.filled = fields.max(filled);
         let read = || wanted.iter().map(|&at| (at as usize, &rows[at as usize])).filter(|(_, row)| row.width > 0);
-        if wanted.len() < slice.rows.live.as_ref().map_or(slice.lines.len(), Vec::len) {
+        if wanted.len() < slice.rows.len() {
             let mut live: Vec<u32> = read().map(|(_, row)| slice.rows.all.start as u32 + row.mark).collect();
             live.sort_unstable();
             live.dedup();
@@ -226,7 +262,7 @@ impl Slice {
             std::mem::swap(&mut texts.text, arena);
             let written = slice.write(column as usize, &mut texts);
             std::mem::swap(&mut texts.text, arena);
-            written.map_err(Unreadable)?;
+            written.map_err(Unreadable::error)?;
             let (own, stride, cells) = (&texts.cells[..], *stride, &mut cells[field.index()..]);
             for (at, row) in read() {
                 let (span, cell) = (&mut cells[at * stride], own[row.mark as usize]);

@@ -59,7 +59,9 @@ impl Table {
             let framed = framer.frame(&mut batch, length, cut.last);
             if let Some(slice) = cut.slice {
                 (0..view.columns.len()).try_for_each(|column| slice.texts(column).map(drop))?;
-                slice.frame(&mut batch);
+                batch.clear();
+                batch.slice = Some(*slice);
+                super::Slice::frame(&mut batch);
             }
             if let Some((row, reason)) = framer.faults.first() {
                 bail!("line {}: {reason}", batch.first_line + u64::from(row.line));

@@ -51,6 +51,13 @@ pub(crate) struct Layout {
     pub keys: Keys,
 }
 
+impl Layout {
+    /// The position from which a field is read, if it is.
+    pub fn column_of(&self, field: Field) -> Option<usize> {
+        self.reads.iter().find(|(own, _)| *own == field).map(|&(_, at)| at as usize)
+    }
+}
+
 /// A layout as one stage sees it, after the filters before it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct View {

@@ -2,8 +2,6 @@
 //!
 //! Groups, ranks and `OrderBy` are then all compared by `memcmp`, in memory and on disk.
 
-use processor::{Field, RecordRef};
-
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
 use crate::components::expression::{Type, Value};
@@ -13,11 +11,11 @@ const PRESENT: u8 = 1;
 const NULL_LAST: u8 = 2;
 const SIGN: u64 = 1 << 63;
 
-/// [`write`] for a field's text. A short one takes one load and one store, with no branch on its length.
+/// [`write`] for text, with the bytes at which it starts. A short one takes no branch on its length.
 #[inline(always)]
-pub fn write_field(record: RecordRef, field: Field, out: &mut Vec<u8>) {
+pub fn write_short(padded: Option<&[u8; 16]>, text: &[u8], out: &mut Vec<u8>) {
     const ONES: u128 = u128::MAX / 255;
-    if let Some((padded, length @ ..=13)) = record.padded(field)
+    if let Some((padded, length @ ..=13)) = padded.zip(Some(text.len()))
         && let own = (1 << (8 * length)) - 1
         && let word = u128::from_le_bytes(*padded) & own
         && word.wrapping_sub(ONES) & !word & ONES << 7 & own == 0
@@ -25,7 +23,7 @@ pub fn write_field(record: RecordRef, field: Field, out: &mut Vec<u8>) {
         out.extend_from_slice(&(u128::from(PRESENT) | word << 8).to_le_bytes());
         return out.truncate(out.len() - 13 + length);
     }
-    write_text(record.get(field), out);
+    write_text(text, out);
 }
 
 fn write_text(text: &[u8], out: &mut Vec<u8>) {

@@ -2,13 +2,16 @@
 
 use std::cmp::Ordering;
 
+use processor::Numbers;
+
+use super::input::Input;
 use super::key;
-use super::key_set::KeySet;
+use super::key_set::{KeySet, Probe, STEP};
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
-use super::table::Column;
+use super::table::{self, Column};
 use crate::components::expression::convert::Refusal;
-use crate::components::expression::decimal::Decimal;
+use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
 use crate::components::expression::{Type, Value, list};
 
@@ -57,31 +60,22 @@ pub type Position = [u64; 3];
 
 /// Some records, as the functions see them.
 pub struct Samples<'a> {
-    pub groups: &'a [usize],
-    /// `width` for each record.
-    pub inputs: &'a [Value<'a>],
-    pub width: usize,
-    /// Each record's event time, and its position.
+    pub groups: &'a [u32],
+    pub inputs: &'a [Input],
+    /// Each record's event time and its position, if a function needs that.
     pub places: &'a [(i64, Position)],
     pub scratch: &'a mut Vec<u8>,
 }
 
-/// One of them.
-struct Sample<'a> {
-    inputs: &'a [Value<'a>],
-    position: &'a Position,
-    scratch: &'a mut Vec<u8>,
-}
-
-impl Sample<'_> {
-    /// The record's rank, with a value attached.
-    fn ranked(&mut self, order: &Order, value: &Value) -> &[u8] {
+impl Samples<'_> {
+    /// A record's rank, with a value attached.
+    fn ranked(&mut self, at: usize, order: &Order, value: &Value) -> &[u8] {
         self.scratch.clear();
         for &(input, direction) in &order.keys {
-            key::write_directed(&self.inputs[input], direction, self.scratch);
+            key::write_directed(&self.inputs[input].get(at), direction, self.scratch);
         }
         if order.by_position {
-            self.position.iter().for_each(|&part| key::write_integer(part.into(), self.scratch));
+            self.places[at].1.iter().for_each(|&part| key::write_integer(part.into(), self.scratch));
         }
         key::attach(self.scratch, |out| value.write(b'.', out));
         self.scratch
@@ -100,115 +94,171 @@ impl Measure {
         matches!(&self.function, Function::First { order, .. } | Function::Join { order, .. } if order.by_position)
     }
 
+    /// Whether it reads this input.
+    pub fn reads(&self, input: usize) -> bool {
+        let (Function::First { order, .. } | Function::Join { order, .. }) = &self.function else {
+            return self.input == Some(input);
+        };
+        self.input == Some(input) || order.keys.iter().any(|&(key, _)| key == input)
+    }
+
     /// Takes in some records. Returns by how much the states' memory grew.
     pub fn add(&self, states: &mut Column, samples: &mut Samples) -> usize {
-        let extreme = |best: &mut Decimal, value: &Value, side| {
-            let Value::Number(other) = value else { return false };
-            keep_extreme(best, *other, side);
-            true
-        };
+        if let Some(grown) = self.add_up(states, samples) {
+            return grown;
+        }
+        let extreme =
+            |best: &mut Decimal, other: Option<Decimal>, side| other.map(|other| keep_extreme(best, other, side));
         // Each function gets a loop of its own.
         match self.function {
             Function::Count => self.add_with(states, samples, |state, _| {
-                let State::Count(count) = state else { return false };
+                let State::Count(count) = state else { return None };
                 *count += 1;
-                true
+                Some(())
             }),
-            Function::Sum => self.add_with(states, samples, |state, value| {
-                let (State::Sum(sum), Value::Number(term)) = (state, value) else { return false };
-                sum.add(term);
-                true
+            Function::Sum => self.add_with(states, samples, |state, term| {
+                if let State::Sum(sum) = state { term.map(|term| sum.add(&term)) } else { None }
             }),
             Function::Least => self.add_with(states, samples, |state, value| {
-                if let State::Least(best) = state { extreme(best, value, Ordering::Less) } else { false }
+                if let State::Least(best) = state { extreme(best, value, Ordering::Less) } else { None }
             }),
             Function::Greatest => self.add_with(states, samples, |state, value| {
-                if let State::Greatest(best) = state { extreme(best, value, Ordering::Greater) } else { false }
+                if let State::Greatest(best) = state { extreme(best, value, Ordering::Greater) } else { None }
             }),
             Function::CountDistinct => self.add_distinct(states, samples),
-            _ => self.add_with(states, samples, |_, _| false),
+            _ => self.add_with(states, samples, |_, _| None),
         }
     }
 
+    /// Where the records far outnumber the groups, counts or sums them in bare integers first.
+    #[inline(never)]
+    fn add_up(&self, states: &mut Column, samples: &Samples) -> Option<usize> {
+        let (groups, input) = (samples.groups, self.input.map(|at| &samples.inputs[at]));
+        (states.len() <= groups.len() / 8 && matches!(self.function, Function::Count | Function::Sum)).then_some(())?;
+        let scale = input.map_or(Some(0), |input| input.common_scale(groups.len()))?;
+        let (count, mut grown) = (states.len(), 0);
+        let mut merge = |group, state| grown += table::merge(std::slice::from_mut(states.get(group)), &[state]);
+        if let (Function::Sum, Some(input)) = (&self.function, input) {
+            // Each term also adds one above the sum's bits, which tells a sum of zero from none.
+            const ONE: i128 = 1 << 100;
+            let mut sums = vec![0; count];
+            groups
+                .iter()
+                .zip(&input.numbers.units)
+                .for_each(|(&at, &term)| sums[at as usize] += ONE + i128::from(term));
+            for (group, sum) in (0..).zip(sums).filter(|&(_, sum)| sum != 0) {
+                let sum = Decimal::new((sum + ONE / 2) % ONE - ONE / 2, scale).expect("it has under 100 bits");
+                merge(group, State::Sum(Sum::new(sum)));
+            }
+        } else {
+            let mut counts = vec![0; count];
+            groups.iter().for_each(|&at| counts[at as usize] += 1);
+            (0..)
+                .zip(counts)
+                .filter(|&(_, count)| count > 0)
+                .for_each(|(group, count)| merge(group, State::Count(count)));
+        }
+        Some(grown)
+    }
+
     /// Takes the steps of [`KeySet::insert_all`], though each record may have another set.
+    #[inline(never)]
     fn add_distinct(&self, states: &mut Column, samples: &mut Samples) -> usize {
         fn set(state: &mut State) -> &mut KeySet {
             let State::Set(set) = state else { unreachable!("it was made below") };
             set
         }
-        let (mut found, mut grown) = (Vec::with_capacity(samples.groups.len()), 0);
-        let values = samples.inputs.iter().skip(self.input.unwrap_or_default()).step_by(samples.width.max(1));
-        samples.scratch.clear();
-        for (&group, value) in samples.groups.iter().zip(values).filter(|(_, value)| !value.is_null()) {
-            let (state, start) = (states.get(group), samples.scratch.len());
-            if let State::Empty = state {
+        let (input, keys) = (&samples.inputs[self.input.unwrap_or_default()], &mut *samples.scratch);
+        let (mut groups, mut grown) = (Vec::with_capacity(samples.groups.len()), 0);
+        keys.clear();
+        for (at, &group) in
+            samples.groups.iter().enumerate().filter(|&(at, _)| input.numbers.scales[at] != Numbers::EMPTY)
+        {
+            if let state @ State::Empty = states.get(group) {
                 *state = State::Set(Box::default());
                 grown += state.size();
             }
-            key::write(value, samples.scratch);
-            found.push((group, start..samples.scratch.len(), set(state).hash(&samples.scratch[start..]) as usize));
+            list::push_with(keys, |out| match input.text(at) {
+                Some((onwards, length)) => key::write_short(onwards.first_chunk(), &onwards[..length], out),
+                None => key::write(&input.get(at), out),
+            });
+            groups.push(group);
         }
-        found.iter_mut().for_each(|(group, _, number)| *number = set(states.get(*group)).guess(*number as u32));
-        for (group, key, guess) in found {
-            let set = set(states.get(group));
-            let before = set.size();
-            set.confirm(guess, &samples.scratch[key]);
-            grown += set.size() - before;
+        let (mut probes, mut some) = (Probe::each(keys), Vec::with_capacity(STEP));
+        for groups in groups.chunks(STEP) {
+            some.clear();
+            for (&group, mut probe) in groups.iter().zip(&mut probes) {
+                set(states.get(group)).aim(&mut probe);
+                some.push(probe);
+            }
+            groups.iter().zip(&mut some).for_each(|(&group, probe)| set(states.get(group)).guess(probe));
+            for (&group, probe) in groups.iter().zip(&some) {
+                let set = set(states.get(group));
+                let before = set.size();
+                set.confirm(probe);
+                grown += set.size() - before;
+            }
         }
         grown
     }
 
-    /// `quickly` says whether it has taken in a value.
+    /// `quickly` gets a value if that is a number of 64 bits, and says whether it has taken in the record.
     #[inline(never)]
     fn add_with(
         &self,
         states: &mut Column,
         samples: &mut Samples,
-        quickly: impl Fn(&mut State, &Value) -> bool,
+        quickly: impl Fn(&mut State, Option<Decimal>) -> Option<()>,
     ) -> usize {
-        let (&mut Samples { groups, inputs, width, places, .. }, input, mut grown) = (&mut *samples, self.input, 0);
-        for (record, &group) in groups.iter().enumerate() {
-            let (state, value) =
-                (states.get(group), input.map_or(&Value::Bool(true), |at| &inputs[record * width + at]));
-            if !value.is_null() && !quickly(state, value) {
-                let (inputs, (_, position)) = (&inputs[record * width..][..width], &places[record]);
-                grown += self.add_slowly(state, value, &mut Sample { inputs, position, scratch: samples.scratch });
+        let (groups, input, mut grown) = (samples.groups, self.input.map(|at| &samples.inputs[at]), 0);
+        let numbers = input.map(|input| (&input.numbers.units[..groups.len()], &input.numbers.scales[..groups.len()]));
+        for (at, &group) in groups.iter().enumerate() {
+            let (state, (units, scale)) =
+                (states.get(group), numbers.map_or((0, 0), |(units, scales)| (units[at], scales[at])));
+            if scale != Numbers::EMPTY
+                && quickly(state, (scale <= MAX_SCALE).then(|| Decimal::small(units, scale))).is_none()
+            {
+                grown += self.add_slowly(state, at, samples);
             }
         }
         grown
     }
 
-    /// A group's first value, and the functions whose state is on the heap.
+    /// A group's first value, long numbers, and the functions whose state is on the heap.
     #[inline(never)]
-    fn add_slowly(&self, state: &mut State, value: &Value, sample: &mut Sample) -> usize {
+    fn add_slowly(&self, state: &mut State, at: usize, samples: &mut Samples) -> usize {
+        let value = &self.input.map_or(Value::Bool(true), |input| samples.inputs[input].get(at));
         let before = state.size();
         if let State::Empty = state {
-            *state = match (&self.function, *value) {
-                (Function::Count, _) => State::Count(1),
-                (Function::Sum, Value::Number(first)) => State::Sum(Sum::new(first)),
-                (Function::Sum, _) => State::FloatSum(Default::default()),
-                (Function::Least, _) => State::Least(value.number()),
-                (Function::Greatest, _) => State::Greatest(value.number()),
-                (Function::First { .. }, _) => State::Empty,
-                (Function::Join { order, .. }, _) if order.by_position => State::List(Vec::new()),
-                (Function::CountDistinct | Function::Join { .. }, _) => State::Set(Box::default()),
-                (Function::Estimate, _) => State::Hashes(Default::default()),
-                (Function::Quantile(_), _) => State::Histogram(Default::default()),
+            *state = match &self.function {
+                Function::Count => State::Count(0),
+                Function::Sum if self.kind == Type::Float => State::FloatSum(Default::default()),
+                Function::Sum | Function::Least | Function::Greatest | Function::First { .. } => State::Empty,
+                Function::Join { order, .. } if order.by_position => State::List(Vec::new()),
+                Function::CountDistinct | Function::Join { .. } => State::Set(Box::default()),
+                Function::Estimate => State::Hashes(Default::default()),
+                Function::Quantile(_) => State::Histogram(Default::default()),
             };
         }
         match (&self.function, &mut *state) {
-            (Function::First { needed: Some(input), .. }, _) if sample.inputs[*input].is_null() => {}
+            (_, State::Count(count)) => *count += 1,
+            (Function::Sum, State::Empty | State::Sum(_)) => state.merge(&State::Sum(Sum::new(value.number()))),
+            (Function::Least, _) => state.merge(&State::Least(value.number())),
+            (Function::Greatest, _) => state.merge(&State::Greatest(value.number())),
+            (Function::First { needed: Some(input), .. }, _) if samples.inputs[*input].get(at).is_null() => {}
             (Function::First { order, .. }, State::First(best)) => {
-                let ranked = sample.ranked(order, value);
+                let ranked = samples.ranked(at, order, value);
                 if ranked < &best[..] {
                     ranked.clone_into(best);
                 }
             }
-            (Function::First { order, .. }, _) => *state = State::First(sample.ranked(order, value).into()),
-            (Function::Join { order, .. }, State::Set(set)) => drop(set.insert(sample.ranked(order, value))),
-            (Function::Join { order, .. }, State::List(all)) => list::push(all, sample.ranked(order, value)),
+            (Function::First { order, .. }, _) => *state = State::First(samples.ranked(at, order, value).into()),
+            (Function::Join { order, .. }, State::Set(set)) => {
+                set.insert(samples.ranked(at, order, value).into());
+            }
+            (Function::Join { order, .. }, State::List(all)) => list::push(all, samples.ranked(at, order, value)),
             (_, State::FloatSum(sum)) => sum.add(value.float()),
-            (_, State::Hashes(hashes)) => hashes.add(sample.identity(value)),
+            (_, State::Hashes(hashes)) => hashes.add(samples.identity(value)),
             (_, State::Histogram(histogram)) => match value {
                 Value::Number(number) => histogram.add(number.to_float(), 1),
                 _ => histogram.add(value.float(), 1),
@@ -229,7 +279,7 @@ impl Measure {
             (_, State::Least(best) | State::Greatest(best)) => Value::Number(*best),
             (_, State::First(best)) => Value::read(key::attached(best), self.kind, b'.')?,
             (Function::Join { separator, .. }, State::Set(set)) => {
-                join(set.sorted().into_iter().map(|number| set.get(number as usize)), separator, buffer)
+                join(set.sorted().into_iter().map(|place| set.key(place)), separator, buffer)
             }
             (Function::Join { separator, .. }, State::List(all)) => {
                 let mut sorted: Vec<&[u8]> = list::items(all).collect();

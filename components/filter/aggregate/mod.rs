@@ -6,11 +6,13 @@
 
 mod call;
 mod gather;
+mod input;
 mod key;
 mod key_set;
 mod measure;
 mod pending;
 mod plan;
+mod prefetch;
 mod report;
 mod saved;
 mod sketch;
@@ -26,7 +28,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use processor::config::{Offset, Period, Sql};
-use processor::{Emitter, Filter, Journal, MergeFilter, Record, Result, Run, Setup, Verdict};
+use processor::{Columnar, Emitter, Filter, Journal, MergeFilter, Record, Result, Run, Setup, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -161,6 +163,10 @@ impl Filter for Aggregate {
         Ok(())
     }
 
+    fn absorb(&mut self, batch: &Columnar) -> Result<bool> {
+        self.gatherer.absorb(batch, if self.windows.overlap() { &mut self.panes } else { &mut self.store.table })
+    }
+
     #[inline]
     fn process(&mut self, record: &mut Record) -> Verdict {
         let table = if self.windows.overlap() { &mut self.panes } else { &mut self.store.table };
@@ -195,7 +201,7 @@ impl MergeFilter for Aggregate {
         if self.store.table.is_empty() && !self.saved.current {
             self.store.table = table;
         } else {
-            table.groups().try_for_each(|(key, states)| self.store.merge(key, states))?;
+            self.store.merge_all(&table)?;
             self.saved.changes.extend(self.saved.current.then_some(table));
         }
         self.gatherer.due = self.gatherer.due.min(std::mem::replace(&mut part.gatherer.due, i64::MAX));

@@ -57,6 +57,12 @@ impl Store {
         self.spill_above(self.budget)
     }
 
+    /// Merges a worker's table, which is about to be let go of. Until then both may be at their limits.
+    pub fn merge_all(&mut self, table: &Table) -> Result<()> {
+        self.table.merge_all(table);
+        self.spill_above(self.budget)
+    }
+
     /// Moves the table to a file if it takes more than `size`.
     #[inline]
     pub fn spill_above(&mut self, size: usize) -> Result<()> {
@@ -65,6 +71,9 @@ impl Store {
         }
         let spill = Spill::write(&self.folder()?, |write| self.table.sorted().try_for_each(|(k, s)| write(k, s)))?;
         self.table.clear();
+        if self.table.size() > self.budget / 2 {
+            self.table.take();
+        }
         self.adopt([spill])
     }
 

@@ -1,22 +1,22 @@
 //! Groups in memory, and their form on disk.
 
-use std::hint::black_box;
-use std::mem::discriminant;
-
 use processor::Result;
 
-use super::key_set::KeySet;
+use super::key_set::{KeySet, Probe, STEP};
+use super::prefetch::prefetch;
 use super::state::State;
 use crate::components::expression::list;
 
 /// For each key, one state for each function.
 #[derive(Clone)]
 pub struct Table {
-    keys: KeySet,
+    keys: KeySet<true>,
     states: Vec<State>,
     width: usize,
     /// The memory that the states hold outside themselves. Whoever changes one adds its growth.
     pub held: usize,
+    /// Goes up whenever the groups lose their numbers.
+    pub generation: u64,
 }
 
 /// One function's states.
@@ -26,15 +26,20 @@ pub struct Column<'a> {
 }
 
 impl Column<'_> {
+    /// How many groups there are.
+    pub fn len(&self) -> usize {
+        self.states.len().div_ceil(self.width)
+    }
+
     #[inline(always)]
-    pub fn get(&mut self, group: usize) -> &mut State {
-        &mut self.states[group * self.width]
+    pub fn get(&mut self, group: u32) -> &mut State {
+        &mut self.states[group as usize * self.width]
     }
 }
 
 impl Table {
     pub fn new(width: usize) -> Table {
-        Table { keys: KeySet::default(), states: Vec::new(), width, held: 0 }
+        Table { keys: KeySet::default(), states: Vec::new(), width, held: 0, generation: 0 }
     }
 
     pub fn width(&self) -> usize {
@@ -52,30 +57,37 @@ impl Table {
 
     /// Leaves it empty, with no memory.
     pub fn take(&mut self) -> Table {
-        std::mem::replace(self, Table::new(self.width))
+        std::mem::replace(self, Table { generation: self.generation + 1, ..Table::new(self.width) })
     }
 
     /// Leaves it empty, with its memory ready for as many groups again.
     pub fn clear(&mut self) {
         self.keys.clear();
         self.states.clear();
-        self.held = 0;
+        (self.held, self.generation) = (0, self.generation + 1);
     }
 
     /// The number of a group, which is added if it is new.
-    #[inline(always)]
-    pub fn find(&mut self, key: &[u8]) -> usize {
-        let number = self.keys.insert(key);
-        if number * self.width == self.states.len() {
-            self.states.resize_with(self.states.len() + self.width, State::default);
-        }
+    pub fn find(&mut self, key: &[u8]) -> u32 {
+        let number = self.keys.insert(key.into());
+        self.states.resize_with(self.keys.len() * self.width, State::default);
         number
     }
 
-    /// [`Table::find`] for each key of a list.
-    pub fn find_all(&mut self, keys: &[u8], numbers: &mut Vec<usize>) {
-        self.keys.insert_all(list::items(keys), numbers);
+    /// [`Table::find`] for each key.
+    #[inline(never)]
+    pub fn find_all<'a>(&mut self, keys: impl Iterator<Item = Probe<'a>>, numbers: &mut Vec<u32>) {
+        numbers.clear();
+        self.keys.insert_all(keys, |number| numbers.push(number));
         self.states.resize_with(self.keys.len() * self.width, State::default);
+        if !self.keys.is_cached() {
+            numbers.iter().take(STEP).for_each(|&number| self.ask_for(number));
+        }
+    }
+
+    #[inline(always)]
+    fn ask_for(&self, number: u32) {
+        (0..self.width).for_each(|index| prefetch(&self.states, number as usize * self.width + index));
     }
 
     /// The state that each group has at this index.
@@ -84,36 +96,41 @@ impl Table {
     }
 
     #[inline(always)]
-    fn states(&mut self, number: usize) -> &mut [State] {
-        &mut self.states[number * self.width..][..self.width]
+    fn states(&self, number: u32) -> &[State] {
+        &self.states[number as usize * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    fn merge_at(&mut self, number: u32, states: &[State]) {
+        self.held += merge(&mut self.states[number as usize * self.width..][..self.width], states);
     }
 
     pub fn merge(&mut self, key: &[u8], states: &[State]) {
         let number = self.find(key);
-        self.held += merge(self.states(number), states);
+        self.merge_at(number, states);
     }
 
-    fn group(&self, number: usize) -> (&[u8], &[State]) {
-        (self.keys.get(number), &self.states[number * self.width..][..self.width])
+    /// Merges all the groups of another table, which may make this one larger by as much.
+    pub fn merge_all(&mut self, other: &Table) {
+        let (mut keys, mut numbers) = (other.keys.probes(), Vec::new());
+        for first in (0..other.keys.len() as u32).step_by(STEP) {
+            self.find_all(keys.by_ref().take(STEP), &mut numbers);
+            numbers.iter().zip(first..).for_each(|(&own, theirs)| self.merge_at(own, other.states(theirs)));
+        }
     }
 
     pub fn groups(&self) -> impl Iterator<Item = (&[u8], &[State])> {
-        (0..self.keys.len()).map(|number| self.group(number))
+        self.keys.probes().zip(0..).map(|(probe, number)| (probe.key, self.states(number)))
     }
 
     /// The groups, in the order of their keys.
     pub fn sorted(&self) -> impl Iterator<Item = (&[u8], &[State])> {
-        const AHEAD: usize = 32;
+        const AHEAD: usize = 8;
         let order = self.keys.sorted();
         (0..order.len()).map(move |at| {
-            // The groups lie all over memory. Touched together, they are fetched together.
-            if at.is_multiple_of(AHEAD) {
-                for (key, states) in order[at..].iter().take(AHEAD).map(|&number| self.group(number as usize)) {
-                    black_box((key.first().copied(), key.last().copied()));
-                    states.iter().for_each(|state| _ = black_box(discriminant(state)));
-                }
-            }
-            self.group(order[at] as usize)
+            order.get(at + 2 * AHEAD).into_iter().for_each(|&place| self.keys.ask_for(place));
+            order.get(at + AHEAD).into_iter().for_each(|&place| self.ask_for(self.keys.number(place)));
+            (self.keys.key(order[at]), self.states(self.keys.number(order[at])))
         })
     }
 }

@@ -14,6 +14,7 @@ use super::state::State;
 use super::store::Store;
 use super::table::{self, Table};
 use super::{Config, key};
+use crate::components::expression::list;
 
 /// The most windows that one record may lie in.
 const MAX_OVERLAP: i64 = 10_000;
@@ -111,6 +112,25 @@ impl Windows {
         }
         panes.take();
         Ok(())
+    }
+
+    /// Appends a key to a list. `write_by` appends its `By` values.
+    #[inline(always)]
+    pub fn push_key<T>(self, pane: i64, keys: &mut Vec<u8>, write_by: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        list::push_with(
+            keys,
+            #[inline(always)]
+            |out| {
+                if let Windows::Fixed { .. } = self {
+                    out.extend_from_slice(&key::time(pane));
+                }
+                let written = write_by(out);
+                if let Windows::Sessions { .. } = self {
+                    out.extend_from_slice(&key::time(pane));
+                }
+                written
+            },
+        )
     }
 
     /// A group's window, and the part of its key that holds the `By` values.

@@ -148,8 +148,7 @@ impl Slicer for Cutter {
         let Some(stripe) = self.stripes.front().cloned() else { return Ok(None) };
         let kept = stripe.kept()?;
         let (rows, later) = kept[self.passed..].split_at(self.step.min(kept.len() - self.passed));
-        let (taken, first) = (self.passed..self.passed + rows.len(), self.row);
-        let lines = rows.iter().map(|row| row - first).collect();
+        let taken = self.passed..self.passed + rows.len();
         let span = self.row..later.first().copied().unwrap_or(stripe.rows.len() as u32);
         (self.row, self.passed) = (span.end, taken.end);
         if later.is_empty() {
@@ -158,7 +157,7 @@ impl Slicer for Cutter {
         }
         let group = stripe.group.metadata();
         let row_size = usize::try_from(group.total_byte_size() / group.num_rows()).context(DAMAGED)?;
-        let slice = Slice::new(stripe.clone(), taken, lines, span.len(), row_size);
+        let slice = Slice::new(stripe.clone(), taken, span, row_size);
         if !rows.is_empty() {
             // Nested columns must be read in order, and so here.
             let mut size = 1;

@@ -5,15 +5,11 @@ use std::ops::RangeInclusive;
 use parquet::basic::Type;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::numbers::{CALENDAR, DAY, MICROS};
 use super::value::Meaning;
 use crate::Bounds;
 use crate::component::Test;
 use crate::format::texts::Texts;
-
-const MICROS: i128 = 1_000_000;
-const DAY: i128 = 86_400 * MICROS;
-/// The years 1 to 9999, in Unix microseconds.
-const CALENDAR: RangeInclusive<i128> = -719_162 * DAY..=2_932_897 * DAY - 1;
 
 pub(super) enum Limits {
     Integers(Integers),
@@ -53,11 +49,12 @@ impl Integers {
             Integers { known: i64::MIN..=i64::MAX, passing: least.ceil() as i64..=greatest.floor() as i64 }
         };
         // `units` of the column make so many `micros`.
-        let times = |range: &RangeInclusive<i64>, units: i128, micros: i128| {
-            let own = |limit: i128| (limit * units).div_euclid(micros).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        let times = |range: &RangeInclusive<i64>, units: i128, micros: i64| {
+            let exact = |limit: i64| (i128::from(limit) * units).div_euclid(micros.into());
+            let own = |limit: i64| exact(limit).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
             Integers {
                 known: own(*CALENDAR.start())..=own(*CALENDAR.end()),
-                passing: own((*range.start()).into())..=own((*range.end()).into()),
+                passing: own(*range.start())..=own(*range.end()),
             }
         };
         match (bounds, meaning) {

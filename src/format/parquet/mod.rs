@@ -7,6 +7,7 @@ mod flat;
 mod group;
 mod leaf;
 mod limits;
+mod numbers;
 mod page;
 mod pieces;
 mod plain;

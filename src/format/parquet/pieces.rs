@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::buffer::Buffer;
+use super::numbers;
 use super::plain::{Plain, each};
+use crate::format::columnar::{Dictionary, Numbers, Unit};
 use crate::format::slice::{Loaded, Rows};
 use crate::format::texts::{Kind, Texts};
 
@@ -76,6 +78,14 @@ impl Pieces {
             (piece, &piece.indexes[start.saturating_sub(piece.first)..end.min(piece.end()) - piece.first])
         })
     }
+
+    /// Visits those pieces with the indexes of the live rows, until `visit` gives `None`.
+    fn visit(&self, rows: &Rows, mut visit: impl FnMut(&Piece, &[u32]) -> Option<()>) -> Option<()> {
+        self.within(rows).try_for_each(|(piece, indexes)| match &rows.live {
+            None => visit(piece, indexes),
+            Some(live) => visit(piece, &piece.pick(live)),
+        })
+    }
 }
 
 impl Loaded for Pieces {
@@ -84,11 +94,30 @@ impl Loaded for Pieces {
     }
 
     fn write(&self, rows: &Rows, out: &mut Texts) {
-        for (piece, indexes) in self.within(rows) {
-            match &rows.live {
-                None => piece.write(indexes, out),
-                Some(live) => piece.write(&piece.pick(live), out),
-            }
-        }
+        self.visit(rows, |piece, indexes| {
+            piece.write(indexes, out);
+            Some(())
+        });
+    }
+
+    fn codes(&self, rows: &Rows, out: &mut Vec<u32>) -> Option<Dictionary> {
+        let values = &self.within(rows).next()?.0.values;
+        out.clear();
+        // NULL gets the code after the last entry's.
+        let null = values.len() as u32;
+        self.visit(rows, |piece, indexes| {
+            piece.shared.then(|| out.extend(indexes.iter().map(|&index| index.min(null))))
+        })?;
+        Some(Dictionary { id: values.id, codes: values.len() + 1 })
+    }
+
+    fn numbers(&self, rows: &Rows, unit: Unit, out: &mut Numbers) -> bool {
+        out.resize(rows.len());
+        let (mut units, mut scales) = (&mut out.units[..], &mut out.scales[..]);
+        let read = self.visit(rows, |piece, indexes| {
+            let (units, scales) = (units.split_off_mut(..indexes.len())?, scales.split_off_mut(..indexes.len())?);
+            numbers::read(&piece.values, indexes, unit, units, scales)
+        });
+        read.is_some()
     }
 }

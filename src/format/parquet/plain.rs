@@ -1,6 +1,7 @@
 //! The values of one page or dictionary, as they are stored.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parquet::basic::Type;
 
@@ -24,7 +25,9 @@ pub(super) struct Form {
 }
 
 pub(super) struct Plain {
-    form: Form,
+    /// No other has it.
+    pub id: u64,
+    pub form: Form,
     page: Buffer<u8>,
     /// Where the first value starts.
     start: usize,
@@ -42,7 +45,8 @@ impl Plain {
         if form.width.is_none() {
             count = find_strings(&page, start, &mut starts);
         }
-        Plain { form, page, start, starts, count, texts: OnceLock::new() }
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Plain { id: MADE.fetch_add(1, Relaxed), form, page, start, starts, count, texts: OnceLock::new() }
     }
 
     pub fn page(&self) -> &[u8] {
@@ -62,6 +66,12 @@ impl Plain {
     #[inline]
     pub fn numbers<const N: usize>(&self) -> &[[u8; N]] {
         &self.page[self.start..].as_chunks().0[..self.count]
+    }
+
+    /// One of the values, which have `width` bytes.
+    #[inline]
+    pub fn fixed(&self, index: usize, width: usize) -> &[u8] {
+        &self.page[self.start + index * width..][..width]
     }
 
     /// A copy of the values with these indexes, which are changed to lead there.
@@ -115,9 +125,9 @@ impl Plain {
             (Type::DOUBLE, _) => each(indexes, out, |at, out| {
                 out.store_json(|text| value::float(f64::from_le_bytes(self.numbers()[at]), text))
             }),
-            (_, Some(width)) => each(indexes, out, |at, out| {
-                out.store_json(|text| meaning.bytes(&page[self.start + at * width..][..width], text))
-            }),
+            (_, Some(width)) => {
+                each(indexes, out, |at, out| out.store_json(|text| meaning.bytes(self.fixed(at, width), text)))
+            }
             (_, None) => {
                 // Strings are nearly always text, so they are copied first and checked together.
                 let (text, cells) = (out.text.len(), out.cells.len());

@@ -103,6 +103,10 @@ impl Columns for Stripe {
         &self.group.file.titles
     }
 
+    fn places(&self, rows: Range<usize>) -> Vec<u32> {
+        self.kept.lock().as_ref().expect("slices are cut from the kept rows")[rows].into()
+    }
+
     fn load(&self, column: usize, rows: Range<usize>) -> Result<Arc<dyn Loaded>> {
         self.group.file.want(column);
         if self.group.is_flat(column) {

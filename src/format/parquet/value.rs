@@ -115,10 +115,7 @@ impl Meaning {
     #[inline]
     pub fn bytes(self, bytes: &[u8], out: &mut Vec<u8>) {
         match (self, bytes) {
-            (Meaning::Decimal { scale }, _) => {
-                let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
-                decimal(bytes.iter().fold(sign, |units, &byte| units << 8 | i128::from(byte)), scale, out);
-            }
+            (Meaning::Decimal { scale }, _) => decimal(big_endian(bytes), scale, out),
             (Meaning::Uuid, _) if let Ok(uuid) = uuid::Uuid::from_slice(bytes) => put!(out, "\"{uuid}\""),
             (Meaning::HalfFloat, &[low, high]) => float(half_float(u16::from_le_bytes([low, high])), out),
             (Meaning::Interval, _) if let (&[months, days, millis], []) = bytes.as_chunks() => {
@@ -128,6 +125,13 @@ impl Meaning {
             _ => JsonEncoder::string(bytes, out).unwrap_or_else(|_| binary(bytes, out)),
         }
     }
+}
+
+/// The units of a decimal that is stored as bytes.
+#[inline]
+pub(super) fn big_endian(bytes: &[u8]) -> i128 {
+    let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
+    bytes.iter().fold(sign, |units, &byte| units << 8 | i128::from(byte))
 }
 
 /// A number's digits and their count. Unlike `itoa` it has no branch on that, which in a column is hard to guess.

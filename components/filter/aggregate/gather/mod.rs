@@ -1,16 +1,20 @@
 //! What a worker does with each record: finds its group and adds it.
 
+mod columns;
+
 use std::ops::Range;
+use std::sync::Arc;
 
 use processor::{Reason, RecordRef};
 
+use super::input::Input;
 use super::key;
 use super::measure::{Function, Measure, Position};
 use super::pending::Pending;
 use super::sum::Sum;
 use super::table::Table;
 use super::window::Windows;
-use crate::components::expression::{Expression, Row, Type, Value, convert, list};
+use crate::components::expression::{Expression, Row, Type, Value, convert};
 
 /// The event times that a batch may hold.
 #[derive(Clone)]
@@ -21,18 +25,26 @@ pub struct Horizon {
     pub latest: i64,
 }
 
+/// An argument of the functions. It is computed once however many use it.
+#[derive(Clone)]
+struct Argument {
+    expression: Expression,
+    /// Whether it is summed exactly.
+    summed: bool,
+    /// Whether all that matters of it is if it is NULL.
+    only_counted: bool,
+}
+
 #[derive(Clone)]
 pub struct Gatherer {
     windows: Windows,
     time: Expression,
     clock: convert::Clock,
     keys: Vec<Expression>,
-    /// The functions' arguments, each computed once however many use it.
-    inputs: Vec<Expression>,
+    arguments: Vec<Argument>,
     measures: Vec<Measure>,
-    /// The inputs that are summed exactly.
-    terms: Vec<usize>,
-    needs_position: bool,
+    /// Whether each record's time or position is kept.
+    needs_place: bool,
     horizon: Horizon,
     /// Times that need no check and no division, as they share a pane with the last record's.
     pane: Range<i64>,
@@ -41,6 +53,8 @@ pub struct Gatherer {
     /// The last record's.
     position: Position,
     pending: Pending,
+    fields: Option<Arc<columns::Fields>>,
+    known: columns::Known,
 }
 
 impl Gatherer {
@@ -51,22 +65,28 @@ impl Gatherer {
         inputs: Vec<Expression>,
         measures: Vec<Measure>,
     ) -> Gatherer {
-        let sums = measures.iter().filter(|each| matches!(each.function, Function::Sum) && each.kind == Type::Number);
-        Gatherer {
-            terms: sums.filter_map(|sum| sum.input).collect(),
-            needs_position: measures.iter().any(Measure::needs_position),
+        let argument = |(at, expression)| {
+            let mut functions = measures.iter().filter(|each| each.reads(at)).map(|each| &each.function);
+            let summed = functions.clone().any(|function| matches!(function, Function::Sum));
+            Argument { expression, summed, only_counted: functions.all(|function| matches!(function, Function::Count)) }
+        };
+        let gatherer = Gatherer {
+            pending: Pending::new(inputs.len()),
+            arguments: inputs.into_iter().enumerate().map(argument).collect(),
+            needs_place: matches!(windows, Windows::Sessions { .. }) || measures.iter().any(Measure::needs_position),
             windows,
             time,
             clock: convert::Clock::default(),
             keys,
-            inputs,
             measures,
             horizon: Horizon { closed: i64::MIN, latest: i64::MAX },
             pane: 0..0,
             due: i64::MAX,
             position: [0; 3],
-            pending: Pending::default(),
-        }
+            fields: None,
+            known: columns::Known::default(),
+        };
+        Gatherer { fields: gatherer.fields().map(Arc::new), ..gatherer }
     }
 
     /// How many states a group has.
@@ -85,15 +105,17 @@ impl Gatherer {
             Windows::Global => i64::MIN,
             _ => self.time_of(record)?,
         };
+        let whole = self.pending.keys.len();
         if let Err(reason) = self.read_key(record).and_then(|()| self.read_inputs(record)) {
-            self.pending.discard();
+            self.pending.keys.truncate(whole);
             return Err(reason);
         }
-        if self.needs_position {
+        if self.needs_place {
             let ((source, line), [.., repeats]) = (record.position(), self.position);
             self.position = [source, line, if self.position[..2] == [source, line] { repeats + 1 } else { 0 }];
+            self.pending.places.push((time, self.position));
         }
-        self.pending.keep(time, self.position);
+        self.pending.count += 1;
         if self.pending.is_full() {
             self.flush(table);
         }
@@ -107,25 +129,16 @@ impl Gatherer {
 
     #[inline(always)]
     fn read_key(&mut self, record: RecordRef) -> Result<(), Reason> {
-        list::push_with(
+        self.windows.push_key(
+            self.pane.start,
             &mut self.pending.keys,
             #[inline(always)]
             |out| {
-                if let Windows::Fixed { .. } = self.windows {
-                    out.extend_from_slice(&key::time(self.pane.start));
-                }
                 for by in &mut self.keys {
-                    match by.field_as(Type::Field) {
-                        Some(field) if !record.get(field).is_empty() => key::write_field(record, field, out),
-                        _ => match evaluate(by, record)? {
-                            // Both are written as an empty field, so they make one group.
-                            Value::Text([]) => key::write(&Value::Null, out),
-                            value => key::write(&value, out),
-                        },
+                    match by.field_as(Type::Field).map(|field| (record.padded(field), record.get(field))) {
+                        Some((padded, text @ [_, ..])) => key::write_short(padded.map(|(bytes, _)| bytes), text, out),
+                        _ => write_by(by, &Row::Record(record), out)?,
                     }
-                }
-                if let Windows::Sessions { .. } = self.windows {
-                    out.extend_from_slice(&key::time(self.pane.start));
                 }
                 Ok(())
             },
@@ -134,17 +147,16 @@ impl Gatherer {
 
     #[inline(always)]
     fn read_inputs(&mut self, record: RecordRef) -> Result<(), Reason> {
-        const TOO_LARGE: &str = "sum: a term of more than 27 whole digits could overflow; cast the argument to double";
-        for (at, input) in self.inputs.iter_mut().enumerate() {
-            match input.short_number(record) {
-                Some(number) => self.pending.inputs.push(Value::Number(number)),
-                None if let Some(text) = input.field().map(|field| record.get(field)) => self.pending.push_field(text),
-                None => match evaluate(input, record)? {
-                    Value::Number(term) if !Sum::admits(term) && self.terms.contains(&at) => {
-                        return Err(TOO_LARGE.into());
-                    }
-                    value => self.pending.push(value),
-                },
+        let at = self.pending.count;
+        for (argument, input) in self.arguments.iter_mut().zip(&mut self.pending.inputs) {
+            match argument.expression.short_number(record) {
+                Some(number) => input.set(at, Value::Number(number)),
+                None if let Some(field) = argument.expression.field()
+                    && let Some((padded, length @ ..=32)) = record.padded(field) =>
+                {
+                    input.set_short(at, padded, length)
+                }
+                None => argument.read(&Row::Record(record), input, at)?,
             }
         }
         Ok(())
@@ -154,7 +166,7 @@ impl Gatherer {
     fn time_of(&mut self, record: RecordRef) -> Result<i64, Reason> {
         let time = match self.time.text_of(Type::Timestamp, record).and_then(|text| self.clock.read(text)) {
             Some(time) => time,
-            None => match evaluate(&mut self.time, record)? {
+            None => match evaluate(&mut self.time, &Row::Record(record))? {
                 Value::Timestamp(time) => time,
                 _ => {
                     return Err(
@@ -190,6 +202,29 @@ impl Gatherer {
 
 /// Out of line, so that the loop over plain fields stays small.
 #[inline(never)]
-fn evaluate<'a>(expression: &'a mut Expression, record: RecordRef<'a>) -> Result<Value<'a>, Reason> {
-    expression.evaluate(&Row::Record(record))
+fn evaluate<'a>(expression: &'a mut Expression, row: &Row<'a>) -> Result<Value<'a>, Reason> {
+    expression.evaluate(row)
+}
+
+/// Appends one `By` value to a key.
+#[inline(never)]
+fn write_by(by: &mut Expression, row: &Row, out: &mut Vec<u8>) -> Result<(), Reason> {
+    match by.evaluate(row)? {
+        // Both are written as an empty field, so they make one group.
+        Value::Text([]) => key::write(&Value::Null, out),
+        value => key::write(&value, out),
+    }
+    Ok(())
+}
+
+impl Argument {
+    #[inline(never)]
+    fn read(&mut self, row: &Row, input: &mut Input, at: usize) -> Result<(), Reason> {
+        const TOO_LARGE: &str = "sum: a term of more than 27 whole digits could overflow; cast the argument to double";
+        match self.expression.evaluate(row)? {
+            Value::Number(term) if self.summed && !Sum::admits(term) => return Err(TOO_LARGE.into()),
+            value => input.set(at, value),
+        }
+        Ok(())
+    }
 }
