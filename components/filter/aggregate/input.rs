@@ -72,10 +72,16 @@ impl Input {
 
     /// If a value is text: all the bytes from its start on, and its length.
     #[inline(always)]
-    pub fn text(&self, at: usize) -> Option<(&[u8], usize)> {
+    fn text(&self, at: usize) -> Option<(&[u8], usize)> {
         (self.numbers.scales[at] == TEXT).then_some(())?;
         let (length, onwards) = self.texts[self.numbers.units[at] as usize..].split_first_chunk()?;
         Some((onwards, u32::from_le_bytes(*length) as usize))
+    }
+
+    /// If a value is text: the bytes at which it starts, if there are so many, and its length.
+    #[inline(always)]
+    pub fn padded(&self, at: usize) -> Option<(&[u8; 32], usize)> {
+        self.text(at).and_then(|(onwards, length)| Some((onwards.first_chunk()?, length)))
     }
 
     /// The scale of the first `count` values, if they are all numbers of 64 bits with the same.

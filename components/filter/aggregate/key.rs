@@ -2,6 +2,7 @@
 //!
 //! Groups, ranks and `OrderBy` are then all compared by `memcmp`, in memory and on disk.
 
+use crate::components::expression::convert::first_in_word;
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
 use crate::components::expression::{Type, Value};
@@ -11,19 +12,22 @@ const PRESENT: u8 = 1;
 const NULL_LAST: u8 = 2;
 const SIGN: u64 = 1 << 63;
 
-/// [`write`] for text, with the bytes at which it starts. A short one takes no branch on its length.
+/// [`write`] for the first `length` bytes as text, with no branch on that. Returns whether it did,
+/// which is if they are some, fit, and need no escape.
 #[inline(always)]
-pub fn write_short(padded: Option<&[u8; 16]>, text: &[u8], out: &mut Vec<u8>) {
-    const ONES: u128 = u128::MAX / 255;
-    if let Some((padded, length @ ..=13)) = padded.zip(Some(text.len()))
-        && let own = (1 << (8 * length)) - 1
-        && let word = u128::from_le_bytes(*padded) & own
-        && word.wrapping_sub(ONES) & !word & ONES << 7 & own == 0
-    {
-        out.extend_from_slice(&(u128::from(PRESENT) | word << 8).to_le_bytes());
-        return out.truncate(out.len() - 13 + length);
+pub fn write_short(padded: &[u8; 32], length: usize, out: &mut Vec<u8>) -> bool {
+    let half = |at: usize| u128::from_le_bytes(padded.as_chunks().0[at]);
+    let free = |at| first_in_word(half(at), 0) >= length.saturating_sub(16 * at).min(16);
+    if !(1..=32).contains(&length) || !free(0) || length > 16 && !free(1) {
+        return false;
     }
-    write_text(text, out);
+    let start = out.len();
+    out.extend_from_slice(&[PRESENT; 35]);
+    let own = &mut out[start..start + 35];
+    own[1..33].copy_from_slice(padded);
+    own[1 + length..3 + length].fill(0);
+    out.truncate(start + length + 3);
+    true
 }
 
 fn write_text(text: &[u8], out: &mut Vec<u8>) {

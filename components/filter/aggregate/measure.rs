@@ -6,7 +6,7 @@ use processor::Numbers;
 
 use super::input::Input;
 use super::key;
-use super::key_set::{KeySet, Probe, STEP};
+use super::key_set::{KeySet, Probe};
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
 use super::table::{self, Column};
@@ -161,7 +161,6 @@ impl Measure {
         Some(grown)
     }
 
-    /// Takes the steps of [`KeySet::insert_all`], though each record may have another set.
     #[inline(never)]
     fn add_distinct(&self, states: &mut Column, samples: &mut Samples) -> usize {
         fn set(state: &mut State) -> &mut KeySet {
@@ -178,28 +177,14 @@ impl Measure {
                 *state = State::Set(Box::default());
                 grown += state.size();
             }
-            list::push_with(keys, |out| match input.text(at) {
-                Some((onwards, length)) => key::write_short(onwards.first_chunk(), &onwards[..length], out),
-                None => key::write(&input.get(at), out),
+            list::push_with(keys, |out| {
+                if !input.padded(at).is_some_and(|(padded, length)| key::write_short(padded, length, out)) {
+                    key::write(&input.get(at), out);
+                }
             });
             groups.push(group);
         }
-        let (mut probes, mut some) = (Probe::each(keys), Vec::with_capacity(STEP));
-        for groups in groups.chunks(STEP) {
-            some.clear();
-            for (&group, mut probe) in groups.iter().zip(&mut probes) {
-                set(states.get(group)).aim(&mut probe);
-                some.push(probe);
-            }
-            groups.iter().zip(&mut some).for_each(|(&group, probe)| set(states.get(group)).guess(probe));
-            for (&group, probe) in groups.iter().zip(&some) {
-                let set = set(states.get(group));
-                let before = set.size();
-                set.confirm(probe);
-                grown += set.size() - before;
-            }
-        }
-        grown
+        grown + KeySet::insert_each(states, |states, at| set(states.get(groups[at])), Probe::each(keys), |_| {})
     }
 
     /// `quickly` gets a value if that is a number of 64 bits, and says whether it has taken in the record.

@@ -6,13 +6,14 @@
 
 mod call;
 mod gather;
+mod index;
 mod input;
+mod intrinsics;
 mod key;
 mod key_set;
 mod measure;
 mod pending;
 mod plan;
-mod prefetch;
 mod report;
 mod saved;
 mod sketch;
@@ -209,6 +210,10 @@ impl MergeFilter for Aggregate {
     }
 
     fn release(&mut self, watermark: i64, out: &mut Emitter) -> Result<()> {
+        if watermark < i64::MAX {
+            // The workers will fill their shares again.
+            self.store.spill_above(self.store.budget)?;
+        }
         let closing = if watermark == i64::MAX { watermark } else { watermark.saturating_sub(self.lateness) };
         let emitted = self.closed.fetch_max(closing, Relaxed);
         if closing <= emitted || closing < self.gatherer.due {

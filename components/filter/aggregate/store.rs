@@ -10,6 +10,8 @@ use super::table::Table;
 
 /// The most files that are merged, and so open, at once.
 const FAN_IN: usize = 128;
+/// Two tables of this size can still be merged.
+const LARGEST_TABLE: usize = 6 << 30;
 /// What one group may take however small `buffer_memory` is.
 const LEAST_GROUP_LIMIT: usize = 32 << 20;
 
@@ -30,7 +32,7 @@ impl Store {
 
     /// Each worker has a store, and so has the whole.
     pub fn start(&mut self, run: &Run) {
-        self.budget = run.buffer_memory() / (run.workers() + 1);
+        self.budget = (run.buffer_memory() / (run.workers() + 1)).min(LARGEST_TABLE);
         self.run = Some(run.clone());
     }
 
@@ -57,10 +59,10 @@ impl Store {
         self.spill_above(self.budget)
     }
 
-    /// Merges a worker's table, which is about to be let go of. Until then both may be at their limits.
+    /// Merges a worker's table. While the workers stand still, it may take their shares of the memory too.
     pub fn merge_all(&mut self, table: &Table) -> Result<()> {
         self.table.merge_all(table);
-        self.spill_above(self.budget)
+        self.spill_above(LARGEST_TABLE)
     }
 
     /// Moves the table to a file if it takes more than `size`.

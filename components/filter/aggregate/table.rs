@@ -2,8 +2,8 @@
 
 use processor::Result;
 
+use super::intrinsics::prefetch;
 use super::key_set::{KeySet, Probe, STEP};
-use super::prefetch::prefetch;
 use super::state::State;
 use crate::components::expression::list;
 
@@ -78,7 +78,7 @@ impl Table {
     #[inline(never)]
     pub fn find_all<'a>(&mut self, keys: impl Iterator<Item = Probe<'a>>, numbers: &mut Vec<u32>) {
         numbers.clear();
-        self.keys.insert_all(keys, |number| numbers.push(number));
+        self.keys.insert_all(keys, |some| numbers.extend_from_slice(some));
         self.states.resize_with(self.keys.len() * self.width, State::default);
         if !self.keys.is_cached() {
             numbers.iter().take(STEP).for_each(|&number| self.ask_for(number));

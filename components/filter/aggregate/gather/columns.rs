@@ -186,12 +186,9 @@ impl Gatherer {
                 pane = self.windows.pane(time);
             }
             let written = self.windows.push_key(pane.start, &mut self.pending.keys, |out| {
-                self.keys.iter_mut().zip(&texts).try_for_each(|(by, texts)| match texts.get(at) {
-                    text @ [_, ..] if by.field_as(Type::Field).is_some() => {
-                        key::write_short(texts.padded(at).map(|(bytes, _)| bytes), text, out);
-                        Ok(())
-                    }
-                    text => write_by(by, &Row::Only(text), out),
+                self.keys.iter_mut().zip(&texts).try_for_each(|(by, texts)| match texts.padded(at) {
+                    Some((padded, length)) if by.field().is_some() && key::write_short(padded, length, out) => Ok(()),
+                    _ => write_by(by, &Row::Only(texts.get(at)), out),
                 })
             });
             if written.is_err() {

@@ -135,9 +135,9 @@ impl Gatherer {
             #[inline(always)]
             |out| {
                 for by in &mut self.keys {
-                    match by.field_as(Type::Field).map(|field| (record.padded(field), record.get(field))) {
-                        Some((padded, text @ [_, ..])) => key::write_short(padded.map(|(bytes, _)| bytes), text, out),
-                        _ => write_by(by, &Row::Record(record), out)?,
+                    let padded = by.field().and_then(|field| record.padded(field));
+                    if !padded.is_some_and(|(padded, length)| key::write_short(padded, length, out)) {
+                        write_by(by, &Row::Record(record), out)?;
                     }
                 }
                 Ok(())
