@@ -9,7 +9,7 @@ use super::key;
 use super::key_set::{KeySet, Probe};
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
-use super::table::{self, Column};
+use super::table::Column;
 use crate::components::expression::convert::Refusal;
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
@@ -104,9 +104,6 @@ impl Measure {
 
     /// Takes in some records. Returns by how much the states' memory grew.
     pub fn add(&self, states: &mut Column, samples: &mut Samples) -> usize {
-        if let Some(grown) = self.add_up(states, samples) {
-            return grown;
-        }
         let extreme =
             |best: &mut Decimal, other: Option<Decimal>, side| other.map(|other| keep_extreme(best, other, side));
         // Each function gets a loop of its own.
@@ -128,37 +125,6 @@ impl Measure {
             Function::CountDistinct => self.add_distinct(states, samples),
             _ => self.add_with(states, samples, |_, _| None),
         }
-    }
-
-    /// Where the records far outnumber the groups, counts or sums them in bare integers first.
-    #[inline(never)]
-    fn add_up(&self, states: &mut Column, samples: &Samples) -> Option<usize> {
-        let (groups, input) = (samples.groups, self.input.map(|at| &samples.inputs[at]));
-        (states.len() <= groups.len() / 8 && matches!(self.function, Function::Count | Function::Sum)).then_some(())?;
-        let scale = input.map_or(Some(0), |input| input.common_scale(groups.len()))?;
-        let (count, mut grown) = (states.len(), 0);
-        let mut merge = |group, state| grown += table::merge(std::slice::from_mut(states.get(group)), &[state]);
-        if let (Function::Sum, Some(input)) = (&self.function, input) {
-            // Each term also adds one above the sum's bits, which tells a sum of zero from none.
-            const ONE: i128 = 1 << 100;
-            let mut sums = vec![0; count];
-            groups
-                .iter()
-                .zip(&input.numbers.units)
-                .for_each(|(&at, &term)| sums[at as usize] += ONE + i128::from(term));
-            for (group, sum) in (0..).zip(sums).filter(|&(_, sum)| sum != 0) {
-                let sum = Decimal::new((sum + ONE / 2) % ONE - ONE / 2, scale).expect("it has under 100 bits");
-                merge(group, State::Sum(Sum::new(sum)));
-            }
-        } else {
-            let mut counts = vec![0; count];
-            groups.iter().for_each(|&at| counts[at as usize] += 1);
-            (0..)
-                .zip(counts)
-                .filter(|&(_, count)| count > 0)
-                .for_each(|(group, count)| merge(group, State::Count(count)));
-        }
-        Some(grown)
     }
 
     #[inline(never)]

@@ -22,6 +22,7 @@ mod state;
 mod store;
 mod sum;
 mod table;
+mod tally;
 mod window;
 
 use std::num::NonZeroUsize;

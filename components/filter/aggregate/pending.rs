@@ -4,9 +4,10 @@
 
 use super::input::Input;
 use super::key_set::{Probe, STEP};
-use super::measure::{Measure, Position, Samples};
+use super::measure::{Function, Measure, Position, Samples};
 use super::state::State;
 use super::table::Table;
+use super::tally::Tally;
 
 /// It is full at `STEP` records or so many bytes, so that it stays in the fastest cache.
 const BYTES: usize = 16 << 10;
@@ -46,9 +47,14 @@ impl Pending {
     /// The same, once `groups` is filled. A state past those of the measures is a session's span.
     pub fn add(&mut self, measures: &[Measure], table: &mut Table) {
         let Pending { groups, inputs, places, scratch, .. } = self;
-        let mut samples = Samples { groups, inputs, places, scratch };
-        for (index, measure) in measures.iter().enumerate() {
-            table.held += measure.add(&mut table.column(index), &mut samples);
+        let (mut samples, mut tally) = (Samples { groups, inputs, places, scratch }, Tally::new(groups, inputs));
+        for counts in [false, true] {
+            let each = measures.iter().enumerate();
+            for (index, measure) in each.filter(|(_, each)| matches!(each.function, Function::Count) == counts) {
+                if tally.add(measure, index, table).is_none() {
+                    table.held += measure.add(&mut table.column(index), &mut samples);
+                }
+            }
         }
         if table.width() > measures.len() {
             let mut spans = table.column(measures.len());

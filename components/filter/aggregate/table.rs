@@ -26,11 +26,6 @@ pub struct Column<'a> {
 }
 
 impl Column<'_> {
-    /// How many groups there are.
-    pub fn len(&self) -> usize {
-        self.states.len().div_ceil(self.width)
-    }
-
     #[inline(always)]
     pub fn get(&mut self, group: u32) -> &mut State {
         &mut self.states[group as usize * self.width]
@@ -44,6 +39,10 @@ impl Table {
 
     pub fn width(&self) -> usize {
         self.width
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -84,9 +84,9 @@ impl Flat {
             let own = &rest[..rest.partition_point(|&row| start + (row as usize) < rows.end)];
             // A page has under 2^31 rows, so this cannot be `NULL`.
             let shift = start.wrapping_sub(rows.start) as u32;
-            let mut indexes = Buffer::of(own.iter().map(|row| row.wrapping_add(shift)));
-            let opened = self.page(number, rows.end > stripe.end)?;
-            let (mut values, shared) = (self.find(page, &opened, &mut indexes)?, page.content == Content::Indexes);
+            let (mut indexes, opened) = (Buffer::new(own.len()), self.page(number, rows.end > stripe.end)?);
+            let (mut values, shared) =
+                (self.find(page, &opened, own, shift, &mut indexes)?, page.content == Content::Indexes);
             if !shared && own.len() < rows.len().min(stripe.len()) / 8 {
                 // The page's memory can then serve the next column.
                 values = values.pick(&mut indexes).into();
@@ -97,15 +97,21 @@ impl Flat {
         Ok(Pieces(pieces))
     }
 
-    /// Turns some rows of a page into indexes, and gives the values that those lead to.
-    fn find(&self, page: &Page, opened: &Opened, rows: &mut [u32]) -> Result<Arc<Plain>> {
+    /// Finds the indexes of some rows, which `shift` moves into the page, and gives the values that those lead to.
+    fn find(&self, page: &Page, opened: &Opened, wanted: &[u32], shift: u32, rows: &mut [u32]) -> Result<Arc<Plain>> {
         let (levels, data) = (opened.levels.clone(), opened.values.page());
         let (rest, levels) = (&data[levels.end..], Runs::new(&data[levels], 1).context(SHORT)?);
         let count = |rows: Range<usize>| if self.optional { levels.count(rows).context(SHORT) } else { Ok(rows.len()) };
-        let span = rows[0] as usize..rows[rows.len() - 1] as usize + 1;
+        let span = wanted[0].wrapping_add(shift) as usize..wanted[wanted.len() - 1].wrapping_add(shift) as usize + 1;
         let first = count(0..span.start)?;
         let present = first..first + count(span.clone())?;
-        if present != span {
+        let is_dense = rows.len() == span.len() && present.len() == span.len();
+        if !is_dense {
+            rows.iter_mut().zip(wanted).for_each(|(own, row)| *own = row.wrapping_add(shift));
+        } else if page.content == Content::Values {
+            rows.iter_mut().enumerate().for_each(|(at, own)| *own = (first + at) as u32);
+        }
+        if !is_dense && present != span {
             let (mut all, mut next) = (Buffer::new(span.len()), first as u32);
             levels.read(span.start, &mut all).context(SHORT)?;
             for level in all.iter_mut() {
@@ -120,7 +126,6 @@ impl Flat {
         // A page of nulls may lack even the width.
         let (&width, runs) = rest.split_first().unwrap_or((&0, &[]));
         let runs = Runs::new(runs, width).context("its indexes are wider than 32 bits")?;
-        let is_dense = rows.len() == span.len() && present.len() == span.len();
         if is_dense { runs.read(first, rows) } else { runs.replace(present, rows) }.context(SHORT)?;
         let dictionary = self.dictionary()?;
         let size = dictionary.len() as u32;

@@ -25,10 +25,20 @@ pub(super) fn read(values: &Plain, indexes: &[u32], unit: Unit, units: &mut [i64
         | (Unit::Time, Meaning::Date | Meaning::Timestamp { .. }, Type::INT32 | Type::INT64) => 0,
         _ => return None,
     };
-    scales.iter_mut().zip(indexes).for_each(|(own, &index)| *own = if index == NULL { Numbers::EMPTY } else { scale });
+    // With no nulls and no dictionary, the values lie in a row.
+    let first = *indexes.first().unwrap_or(&0);
+    let in_a_row =
+        indexes.iter().enumerate().fold(0, |gaps, (at, &index)| gaps | index.wrapping_sub(at as u32) ^ first) == 0;
+    let first = Some(first as usize).filter(|_| in_a_row && indexes.last() != Some(&NULL) && first != NULL);
+    scales.fill(scale);
+    if first.is_none() {
+        scales.iter_mut().zip(indexes).for_each(|(own, &index)| *own |= Numbers::EMPTY * u8::from(index == NULL));
+    }
     match (form.kind, form.width) {
-        (Type::INT32, _) => gather(values.numbers(), indexes, units, |own| form.meaning.widen(i32::from_le_bytes(own))),
-        (Type::INT64, _) => gather(values.numbers(), indexes, units, i64::from_le_bytes),
+        (Type::INT32, _) => {
+            gather(values.numbers(), indexes, first, units, |own| form.meaning.widen(i32::from_le_bytes(own)))
+        }
+        (Type::INT64, _) => gather(values.numbers(), indexes, first, units, i64::from_le_bytes),
         (Type::FIXED_LEN_BYTE_ARRAY, Some(width)) => {
             for (own, &index) in units.iter_mut().zip(indexes).filter(|(_, index)| **index != NULL) {
                 *own = big_endian(values.fixed(index as usize, width)).try_into().ok()?;
@@ -51,7 +61,16 @@ pub(super) fn read(values: &Plain, indexes: &[u32], unit: Unit, units: &mut [i64
 }
 
 #[inline(always)]
-fn gather<const N: usize>(stored: &[[u8; N]], indexes: &[u32], out: &mut [i64], read: impl Fn([u8; N]) -> i64) {
+fn gather<const N: usize>(
+    stored: &[[u8; N]],
+    indexes: &[u32],
+    first: Option<usize>,
+    out: &mut [i64],
+    read: impl Fn([u8; N]) -> i64,
+) {
+    if let Some(first) = first {
+        return out.iter_mut().zip(&stored[first..]).for_each(|(own, &at)| *own = read(at));
+    }
     out.iter_mut().zip(indexes).for_each(|(own, &index)| *own = stored.get(index as usize).map_or(0, |&at| read(at)));
 }
 

@@ -28,7 +28,18 @@ impl<'a> Runs<'a> {
             let out = out.split_off_mut(..length).expect("the walk keeps to its range");
             match run {
                 Run::Repeated(number) => out.fill(number),
-                Run::Packed(data, first) => unpack(data, self.width, first, out),
+                Run::Packed(data, first) => {
+                    // The usual widths each get a copy of the loop, in which every shift is a constant.
+                    macro_rules! by_width {
+                        ($($width:literal)*) => {
+                            match self.width {
+                                $($width => unpack(data, $width, first, out),)*
+                                width => unpack(data, width, first, out),
+                            }
+                        };
+                    }
+                    by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17)
+                }
             }
         })
     }
@@ -92,6 +103,7 @@ impl<'a> Runs<'a> {
 }
 
 /// Eight numbers fill a whole number of bytes, so each of the eight is always found in the same way.
+#[inline(always)]
 fn unpack(data: &[u8], width: usize, first: usize, out: &mut [u32]) {
     let one = |(number, place): (&mut u32, usize)| *number = bits(data, place * width, width) as u32;
     let (head, rest) = out.split_at_mut((first.next_multiple_of(8) - first).min(out.len()));
@@ -99,8 +111,10 @@ fn unpack(data: &[u8], width: usize, first: usize, out: &mut [u32]) {
     let (next, mask, mut done) = (first + head.len(), (1u64 << width) - 1, 0);
     for (eight, group) in rest.as_chunks_mut::<8>().0.iter_mut().zip(next / 8..) {
         let Some(bytes) = data[group * width..].first_chunk::<40>() else { break };
-        let word = |bit: usize| u64::from_le_bytes(*bytes[bit / 8 % 32..].first_chunk().expect("eight are left"));
-        *eight = std::array::from_fn(|at| (word(at * width) >> (at * width % 8) & mask) as u32);
+        for (at, number) in eight.iter_mut().enumerate() {
+            let word = bytes[at * width / 8 % 32..].first_chunk().expect("eight are left");
+            *number = (u64::from_le_bytes(*word) >> (at * width % 8) & mask) as u32;
+        }
         done += 8;
     }
     rest[done..].iter_mut().zip(next + done..).for_each(one);
