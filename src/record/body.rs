@@ -5,6 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::metrics::Counter;
 
 pub(crate) type Reader = Box<dyn Read + Send>;
@@ -55,12 +57,24 @@ impl Body {
 pub struct Ranges {
     size: u64,
     fetch: Arc<dyn Fn(Range<u64>) -> Reader + Send + Sync>,
+    /// The end, from when it is asked for ahead until it is fetched.
+    early: Arc<Mutex<Option<Reader>>>,
 }
 
 impl Ranges {
     /// `fetch` should ask for a part at once and not wait for it: the engine asks for several before it reads one.
     pub fn new(size: u64, fetch: impl Fn(Range<u64>) -> Box<dyn Read + Send> + Send + Sync + 'static) -> Ranges {
-        Ranges { size, fetch: Arc::new(fetch) }
+        Ranges { size, fetch: Arc::new(fetch), early: Arc::default() }
+    }
+
+    /// Asks now for the last bytes, where Parquet describes its rows, so that no worker need wait for them.
+    pub fn ask_for_end(&self) {
+        *self.early.lock() = Some((self.fetch)(self.end()));
+    }
+
+    /// That description mostly lies within this.
+    pub(crate) fn end(&self) -> Range<u64> {
+        self.size.saturating_sub(256 << 10)..self.size
     }
 
     /// The length of the whole source.
@@ -69,7 +83,8 @@ impl Ranges {
     }
 
     pub(crate) fn fetch(&self, range: Range<u64>) -> Reader {
-        (self.fetch)(range)
+        let early = self.early.lock().take_if(|_| range == self.end());
+        early.unwrap_or_else(|| (self.fetch)(range))
     }
 
     pub(crate) fn all(&self) -> Reader {

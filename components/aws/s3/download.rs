@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aws_sdk_s3::operation::get_object::GetObjectOutput;
+use parking_lot::Mutex;
 use processor::{Ranges, Run};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
@@ -14,6 +15,8 @@ use super::{Bucket, CONFLICT, Object, PAST_THE_END, TRANSIENT};
 use crate::components::aws::{root_cause, runtime, unless_stopped};
 
 const RANGE_SIZE: u64 = 4 << 20;
+/// A shorter range has memory of its own, so that none holds much more than it is counted for.
+const LEAST_REUSED: usize = RANGE_SIZE as usize / 2;
 /// How many ranges a download holds at once, unless a [`ReadAhead`] says otherwise.
 const WINDOW: usize = 4;
 /// The most that it gives a download to begin with.
@@ -28,12 +31,44 @@ pub struct Download {
     end: u64,
     ahead: VecDeque<Fetch>,
     /// The range that is being read. An error is final.
-    current: io::Result<Cursor<Vec<u8>>>,
+    current: io::Result<Cursor<Fetched>>,
     /// Its share of a [`ReadAhead`].
     room: Option<OwnedSemaphorePermit>,
 }
 
-struct Fetch(JoinHandle<io::Result<Vec<u8>>>);
+/// The bytes of a range. Their memory then serves another, as mapping it anew costs more than filling it.
+#[derive(Default)]
+struct Fetched(Vec<u8>);
+
+static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+impl Fetched {
+    fn with_room(size: usize) -> Fetched {
+        let large = size >= LEAST_REUSED;
+        let spare = large.then(|| SPARE.lock().pop()).flatten();
+        Fetched(spare.unwrap_or_else(|| Vec::with_capacity(if large { RANGE_SIZE as usize } else { size })))
+    }
+}
+
+impl AsRef<[u8]> for Fetched {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Fetched {
+    fn drop(&mut self) {
+        if self.0.capacity() >= LEAST_REUSED
+            && let mut spare = SPARE.lock()
+            && spare.len() < WINDOW
+        {
+            self.0.clear();
+            spare.push(std::mem::take(&mut self.0));
+        }
+    }
+}
+
+struct Fetch(JoinHandle<io::Result<Fetched>>);
 
 impl Drop for Fetch {
     fn drop(&mut self) {
@@ -116,13 +151,12 @@ impl Object {
     }
 
     /// `reply` is that to a first request for the range, if one has been made.
-    async fn fetch(&self, range: Range<u64>, mut reply: Option<GetObjectOutput>) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
-        let mut failures = 0;
+    async fn fetch(&self, range: Range<u64>, mut reply: Option<GetObjectOutput>) -> io::Result<Fetched> {
+        let (mut fetched, mut failures) = (Fetched::with_room((range.end - range.start) as usize), 0);
         loop {
-            let before = bytes.len();
-            match self.append(range.start + before as u64..range.end, reply.take(), &mut bytes).await {
-                Ok(()) => return Ok(bytes),
+            let (before, bytes) = (fetched.0.len(), &mut fetched.0);
+            match self.append(range.start + before as u64..range.end, reply.take(), bytes).await {
+                Ok(()) => return Ok(fetched),
                 Err(error) if [CONFLICT, PAST_THE_END].contains(&error.kind()) => {
                     return Err(io::Error::other("the object was replaced while it was being read; run again"));
                 }
@@ -207,7 +241,7 @@ impl Download {
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.current.as_ref().is_ok_and(|range| range.position() == range.get_ref().len() as u64) {
+        if self.current.as_ref().is_ok_and(|range| range.position() == range.get_ref().0.len() as u64) {
             self.widen();
             self.advance();
         }

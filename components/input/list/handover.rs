@@ -69,7 +69,11 @@ fn add(Entry { mut source, content }: Entry, feed: &Feed) -> Result<()> {
         Content::Url(url) => store::request(url, &mut source)?,
         #[cfg(feature = "aws")]
         Content::Object(download) if in_parts(&source, feed) => {
-            Box::new(move || Ok(Body::Ranged(download.object().clone().ranges())))
+            let ranges = download.object().clone().ranges();
+            if feed.wants(&source) {
+                ranges.ask_for_end();
+            }
+            Box::new(|| Ok(Body::Ranged(ranges)))
         }
         #[cfg(feature = "aws")]
         Content::Object(mut download) => {

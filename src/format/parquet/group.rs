@@ -70,7 +70,7 @@ impl Group {
         size
     }
 
-    /// A file that holds a column, which may have to be waited for.
+    /// The bytes of a column, which may have to be waited for.
     pub fn fetch(&self, column: usize) -> Result<Stored> {
         let Some(remote) = &self.remote else { return Ok(self.file.stored.clone()) };
         let ranges = self.ranges([column].into_iter());
@@ -78,7 +78,7 @@ impl Group {
         if !ranges.iter().all(|range| remote.has_begun(range)) {
             remote.begin_all(self.ranges(0..self.readers.len()));
         }
-        ranges.into_iter().try_fold(self.file.stored.clone(), |_, range| remote.copy(range))
+        remote.wait_for(ranges)
     }
 
     /// Whether the statistics show, with no page read, that the sieves drop every row.

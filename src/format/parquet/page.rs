@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::io::BufReader;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, bail, ensure};
 use parquet::basic::Compression;
@@ -51,7 +50,7 @@ impl Page {
     pub fn all(file: &Stored, chunk: &ColumnChunkMetaData) -> Result<Vec<Page>> {
         let (Range { start: mut at, end }, mut pages) = (file.range_of(chunk), Vec::new());
         while at < end {
-            let mut reader = BufReader::with_capacity(256, Stored { at, ..file.clone() });
+            let mut reader = BufReader::with_capacity(256, file.onwards(at));
             let header =
                 PageHeader::read_from_in_protocol(&mut TCompactInputProtocol::new(&mut reader, LARGEST_HEADER))?;
             let content = reader.get_ref().at - reader.buffer().len() as u64;
@@ -102,11 +101,19 @@ impl Page {
 
     pub fn read(&self, file: &Stored) -> Result<Buffer<u8>> {
         const WRONG_SIZE: &str = "a page is not as long as it says";
-        let mut stored = Buffer::new((self.stored.end - self.stored.start) as usize);
-        file.file.read_exact_at(&mut stored, self.stored.start)?;
-        if self.codec == Compression::UNCOMPRESSED {
-            return Ok(stored);
-        }
+        let copy = || {
+            let mut copy = Buffer::new((self.stored.end - self.stored.start) as usize);
+            file.read_exact_at(&mut copy, self.stored.start).map(|()| copy)
+        };
+        let copied;
+        let stored = match file.borrow(self.stored.clone()) {
+            _ if self.codec == Compression::UNCOMPRESSED => return Ok(copy()?),
+            Some(stored) => stored,
+            None => {
+                copied = copy()?;
+                &copied[..]
+            }
+        };
         let (mut page, bare) = (Buffer::new(self.size), self.levels.as_ref().map_or(0, |levels| levels.end));
         let (levels, packed) = stored.split_at_checked(bare).context(WRONG_SIZE)?;
         let (head, out) = page.split_at_mut_checked(bare).context(WRONG_SIZE)?;

@@ -1,8 +1,6 @@
-//! Copies some parts of a remote source to their places in a file with holes. What has not been
-//! waited for is given up when this is dropped.
+//! Fetches some parts of a remote source. What has not been waited for is given up when this is dropped.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -11,30 +9,36 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::buffer::Buffer;
-use super::shared;
-use super::stored::{Stored, temporary};
+use super::stored::{Held, Stored, temporary};
+use crate::record::Reader;
 use crate::{Ranges, Result};
 
+/// Parts are kept in memory up to so many bytes in all. The others go to temporary files.
+const IN_MEMORY: u64 = 16 << 20;
 /// Ranges that are no further apart are fetched as one, since a request costs more than these bytes.
 const GAP: u64 = 256 << 10;
 
 pub(super) struct Remote {
     ranges: Ranges,
-    /// Made when the first part is waited for.
-    file: Mutex<Option<Arc<File>>>,
     /// Those that have been asked for, by their ends. They do not overlap.
     parts: Mutex<BTreeMap<u64, Arc<Part>>>,
 }
 
 struct Part {
     range: Range<u64>,
-    /// Until it is all in the file: where the rest starts, and its bytes.
-    rest: Mutex<Option<(u64, Box<dyn Read + Send>)>>,
+    in_memory: bool,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    /// Until it is all held: where the rest starts, and its bytes.
+    rest: Option<(u64, Reader)>,
+    held: Option<Held>,
 }
 
 impl Remote {
     pub fn new(ranges: Ranges) -> Remote {
-        Remote { ranges, file: Mutex::default(), parts: Mutex::default() }
+        Remote { ranges, parts: Mutex::default() }
     }
 
     /// Asks for some ranges, without waiting.
@@ -61,8 +65,11 @@ impl Remote {
                 Some(next) if next.range.start <= start => next,
                 next => {
                     let range = start..next.map_or(end, |next| next.range.start.min(end));
-                    let rest = Mutex::new(Some((start, self.ranges.fetch(range.clone()))));
-                    parts.entry(range.end).or_insert(Arc::new(Part { range, rest })).clone()
+                    let taken: u64 = parts.values().filter(|part| part.in_memory).map(|part| part.size()).sum();
+                    let in_memory = taken + range.end - start <= IN_MEMORY;
+                    let progress =
+                        Mutex::new(Progress { rest: Some((start, self.ranges.fetch(range.clone()))), held: None });
+                    parts.entry(range.end).or_insert(Arc::new(Part { range, in_memory, progress })).clone()
                 }
             };
             start = part.range.end;
@@ -71,24 +78,47 @@ impl Remote {
         found
     }
 
-    /// Waits until a range is in the file.
-    pub fn copy(&self, range: Range<u64>) -> Result<Stored> {
-        let file = shared(&self.file, temporary)?;
-        let mut buffer = Buffer::<u8>::new(GAP as usize);
-        for part in self.begin(range.clone()) {
-            let mut rest = part.rest.lock();
-            while let Some((at, reader)) = rest.as_mut().filter(|(at, _)| *at < range.end) {
-                let piece = &mut buffer[..(part.range.end - *at).min(GAP) as usize];
-                // After a failure the reader's place is unknown, so it is given up.
-                if let Err(error) = reader.read_exact(piece).and_then(|()| file.write_all_at(piece, *at)) {
-                    *reader = Box::new(Failed(error.to_string()));
-                    return Err(error.into());
-                }
-                *at += piece.len() as u64;
-                rest.take_if(|(at, _)| *at == part.range.end);
+    /// Waits until some ranges are here.
+    pub fn wait_for(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<Stored> {
+        let mut held = Vec::new();
+        for range in ranges {
+            for part in self.begin(range.clone()) {
+                held.push((part.range.clone(), part.read_to(range.end)?));
             }
         }
-        Ok(Stored { file, at: 0, size: self.ranges.size() })
+        Ok(Stored::new(held, self.ranges.size()))
+    }
+}
+
+impl Part {
+    fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn read_to(&self, end: u64) -> Result<Held> {
+        let Progress { rest, held } = &mut *self.progress.lock();
+        while let Some((at, reader)) = rest.as_mut().filter(|(at, _)| *at < end) {
+            let length = (self.range.end - *at).min(if self.in_memory { IN_MEMORY } else { GAP });
+            let mut piece = Buffer::new(length as usize);
+            if !self.in_memory && held.is_none() {
+                *held = Some(Held::File(temporary()?.into()));
+            }
+            let read = reader.read_exact(&mut piece).and_then(|()| match held {
+                Some(Held::File(file)) => file.write_all_at(&piece, *at),
+                _ => {
+                    *held = Some(Held::Memory(piece.into()));
+                    Ok(())
+                }
+            });
+            // After a failure the reader's place is unknown, so it is given up.
+            if let Err(error) = read {
+                *reader = Box::new(Failed(error.to_string()));
+                return Err(error.into());
+            }
+            *at += length;
+            rest.take_if(|(at, _)| *at == self.range.end);
+        }
+        Ok(held.clone().expect("a part is not empty"))
     }
 }
 

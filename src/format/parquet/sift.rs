@@ -134,15 +134,25 @@ impl Kept {
     /// Judges the next rows by their items. It has no branch on a verdict.
     #[inline(always)]
     fn add<T: Copy>(&mut self, items: &[T], mut judge: impl FnMut(T) -> Verdict) {
-        let (rows, mut count, mut seen) = (&mut self.rows[..], self.count, self.seen);
+        let (rows, mut count, mut seen) = (&mut self.rows[..], self.count, u64::from(self.seen));
         for (block, first) in items.chunks(64).zip((self.next..).step_by(64)) {
-            let verdicts = block.iter().rev().map(|&item| judge(item)).inspect(|verdict| seen |= verdict);
-            let mut passed = verdicts.fold(0u64, |passed, verdict| passed * 2 + u64::from(verdict & PASSES));
+            let (mut verdicts, mut passed) = ([FAILS; 64], 0);
+            match <&[T; 64]>::try_from(block) {
+                Ok(whole) => verdicts.iter_mut().zip(whole).for_each(|(own, &item)| *own = judge(item)),
+                Err(_) => verdicts.iter_mut().zip(block).for_each(|(own, &item)| *own = judge(item)),
+            }
+            for (at, &eight) in verdicts.as_chunks().0.iter().enumerate() {
+                // The product has the lowest bit of each byte in its top byte.
+                let eight = u64::from_le_bytes(eight);
+                passed |= ((eight & 0x0101_0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * at);
+                seen |= eight;
+            }
             while passed != 0 {
                 rows[count] = first + passed.trailing_zeros();
                 (count, passed) = (count + 1, passed & (passed - 1));
             }
         }
+        let seen = seen.to_le_bytes().into_iter().fold(FAILS, |all, own| all | own);
         (self.count, self.next, self.seen) = (count, self.next + items.len() as u32, seen);
     }
 

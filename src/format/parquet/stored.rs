@@ -1,4 +1,4 @@
-//! The bytes of a source, in a file that can be read at any place.
+//! The bytes of a source, or some of them, where they can be read at any place.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -10,25 +10,35 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
-use rustix::buffer::spare_capacity;
 
+use super::buffer::Buffer;
 use super::remote::Remote;
 use crate::format::unpack::decompress;
 use crate::metrics::Counter;
 use crate::{Body, Ranges, Result};
 
-/// The description of the rows mostly lies within so many bytes of the end.
-const USUAL_FOOTER: u64 = 512 << 10;
-
-/// A place in a file. It leaves alone the position that the file's other handles share.
+/// A place in a source. It leaves alone the position that a file's other handles share.
 #[derive(Clone)]
 pub(super) struct Stored {
-    pub file: Arc<File>,
+    /// The ranges that are here, in order.
+    parts: Arc<[(Range<u64>, Held)]>,
     pub at: u64,
     pub size: u64,
 }
 
+#[derive(Clone)]
+pub(super) enum Held {
+    /// It has the bytes at their places in the source.
+    File(Arc<File>),
+    Memory(Arc<Buffer<u8>>),
+}
+
 impl Stored {
+    pub fn new(mut parts: Vec<(Range<u64>, Held)>, size: u64) -> Stored {
+        parts.sort_by_key(|(range, _)| range.start);
+        Stored { parts: parts.into(), at: 0, size }
+    }
+
     /// The whole of a source, and what is still to be told of progress: nothing, if it had to be copied.
     pub fn open(body: Body, progress: Counter) -> Result<(Stored, Counter)> {
         match body {
@@ -54,18 +64,38 @@ impl Stored {
                 "it lacks the end of a Parquet file; it is cut or unfinished"
             );
         }
-        Ok(Stored { file: file.into(), at: 0, size })
+        Ok(Stored::new(vec![(0..size, Held::File(file.into()))], size))
     }
 
     /// The description of the rows alone. `None` if the source does not end as Parquet does.
     pub fn of_end(ranges: &Ranges) -> Result<Option<Stored>> {
-        let (remote, size, mut length) = (Remote::new(ranges.clone()), ranges.size(), [0; 4]);
-        let end = remote.copy(size.saturating_sub(USUAL_FOOTER)..size)?;
-        if size < 12 || !has_magic(&end.file, size - 4) {
+        let (remote, size, mut last) = (Remote::new(ranges.clone()), ranges.size(), [0; 8]);
+        if size < 12 {
             return Ok(None);
         }
-        end.file.read_exact_at(&mut length, size - 8)?;
-        remote.copy((size - 8).saturating_sub(u32::from_le_bytes(length).into())..size).map(Some)
+        remote.wait_for([ranges.end()])?.read_exact_at(&mut last, size - 8)?;
+        let [a, b, c, d, b'P', b'A', b'R', b'1'] = last else { return Ok(None) };
+        let footer = (size - 8).saturating_sub(u32::from_le_bytes([a, b, c, d]).into())..size;
+        remote.wait_for([footer]).map(Some)
+    }
+
+    pub fn onwards(&self, at: u64) -> Stored {
+        Stored { at, ..self.clone() }
+    }
+
+    pub fn read_exact_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        self.onwards(at).read_exact(buffer)
+    }
+
+    /// The part that holds a byte.
+    fn part(&self, at: u64) -> Option<&(Range<u64>, Held)> {
+        self.parts.get(self.parts.partition_point(|(range, _)| range.end <= at)).filter(|(range, _)| range.start <= at)
+    }
+
+    /// Some bytes, if they lie together in memory.
+    pub fn borrow(&self, range: Range<u64>) -> Option<&[u8]> {
+        let (own, Held::Memory(bytes)) = self.part(range.start)? else { return None };
+        bytes.get((range.start - own.start) as usize..(range.end - own.start) as usize)
     }
 
     /// Where a column of a row group lies, as far as that is within the file.
@@ -88,7 +118,14 @@ fn has_magic(file: &File, at: u64) -> bool {
 
 impl Read for Stored {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.at).inspect(|&length| self.at += length as u64)
+        let Some((range, held)) = self.part(self.at) else { return Ok(0) };
+        let most = (range.end - self.at).min(buffer.len() as u64) as usize;
+        let length = match held {
+            Held::File(file) => file.read_at(&mut buffer[..most], self.at)?,
+            Held::Memory(bytes) => (&bytes[(self.at - range.start) as usize..]).read(buffer)?,
+        };
+        self.at += length as u64;
+        Ok(length)
     }
 }
 
@@ -102,21 +139,15 @@ impl ChunkReader for Stored {
     type T = BufReader<Stored>;
 
     fn get_read(&self, at: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(1024, Stored { at, ..self.clone() }))
+        Ok(BufReader::with_capacity(1024, self.onwards(at)))
     }
 
     fn get_bytes(&self, at: u64, length: usize) -> parquet::errors::Result<Bytes> {
         if length as u64 > self.size.saturating_sub(at) {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
-        let mut bytes = Vec::with_capacity(length);
-        while bytes.len() < length {
-            let at = at + bytes.len() as u64;
-            if rustix::io::pread(&self.file, spare_capacity(&mut bytes), at).map_err(io::Error::from)? == 0 {
-                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-            }
-        }
-        bytes.truncate(length);
+        let mut bytes = vec![0; length];
+        self.read_exact_at(&mut bytes, at)?;
         Ok(bytes.into())
     }
 }

@@ -202,10 +202,12 @@ impl Gatherer {
 impl Known {
     /// Gives each record's group. Returns whether all are known.
     fn look_up(&self, out: &mut Vec<u32>) -> bool {
-        let groups = &self.groups[..];
+        let (groups, last) = (&self.groups[..], self.groups.len().checked_sub(1).expect("there is a combination"));
         out.clear();
-        out.extend(self.combinations.iter().map(|&combination| groups[combination as usize]));
-        !out.contains(&UNKNOWN)
+        // The limit changes none, and spares a branch.
+        out.extend(self.combinations.iter().map(|&combination| groups[last.min(combination as usize)]));
+        // No group's number has the top bit.
+        out.iter().fold(0, |bits, group| bits | group) != UNKNOWN
     }
 
     /// Asks for the first record of each combination that is not known.
