@@ -13,7 +13,7 @@ use super::order::Order;
 use super::queue::Job;
 use super::shared::{Shared, Stopped};
 use super::{Receipt, Turn};
-use crate::format::{Binder, Chore, Chunker, Cut, Framer, Header};
+use crate::format::{Binder, Chunker, Cut, Framer, Header, Slicer};
 use crate::metrics::Counter;
 use crate::record::{Batch, Layout, Row};
 use crate::state::Position;
@@ -219,16 +219,15 @@ impl Reading {
 
     /// Tells a source that is stored by column what will be read, and which rows it may leave out.
     pub fn expect(&mut self, sieves: &[Sieve]) {
-        let Some(slicer) = self.chunker.as_mut().and_then(|chunker| chunker.slicer.as_mut()) else { return };
-        let layout = self.lane.layout.lock();
+        let layout = self.lane.layout.lock().clone();
+        let Some(slicer) = self.slicer() else { return };
         let sieves = sieves.iter().map_while(|sieve| Some((layout.column_of(sieve.field)?, sieve.clone()))).collect();
         slicer.expect(&layout.reads.iter().map(|&(_, at)| at as usize).collect::<Vec<_>>(), sieves);
     }
 
-    /// Work to do instead of [`Reading::next`], which would wait for it.
-    pub fn chore(&mut self, workers: usize) -> Result<Option<Chore>> {
-        let slicer = self.chunker.as_mut().and_then(|chunker| chunker.slicer.as_mut());
-        slicer.map_or(Ok(None), |slicer| slicer.chore(workers))
+    /// Its reader, if it is stored by column.
+    pub fn slicer(&mut self) -> Option<&mut Box<dyn Slicer>> {
+        self.chunker.as_mut()?.slicer.as_mut()
     }
 
     pub fn next(&mut self, buffer: &mut Vec<u8>) -> io::Result<Cut> {

@@ -20,7 +20,7 @@ pub(super) enum Job {
 }
 
 pub(super) enum Task {
-    Open(Pulled),
+    Open { pulled: Pulled, early: bool },
     Read(Reading, Turn),
     Chunk(Chunk, Turn),
 }
@@ -34,6 +34,8 @@ struct State {
     idle: VecDeque<Reading>,
     open: usize,
     most_open: usize,
+    /// Whether the next source is to be opened before a worker is free for it.
+    early: bool,
     busy: usize,
     /// Those of the jobs that have been taken.
     receipts: Vec<Receipt>,
@@ -135,16 +137,16 @@ impl Queue {
                 if !state.stopping {
                     let own =
                         state.idle.iter().position(|reading| own.is_some_and(|own| Arc::ptr_eq(own, &reading.lane)));
-                    if own.is_none()
-                        && state.open < state.most_open
-                        && let Some(source) = state.waiting.pop_front()
+                    let needed = own.is_none() && state.open < state.most_open;
+                    if (needed || std::mem::take(&mut state.early) && state.open < 2 * state.most_open)
+                        && let Some(pulled) = state.waiting.pop_front()
                     {
                         state.open += 1;
                         // The input is woken to refill half the list at a time, not for each source.
                         if state.waiting.len() == WAITING / 2 {
                             self.room.notify_all();
                         }
-                        break Task::Open(source);
+                        break Task::Open { pulled, early: !needed };
                     }
                     if let Some(reading) = state.idle.remove(own.unwrap_or(0)) {
                         let turn = reading.lane.order.admit();
@@ -179,6 +181,11 @@ impl Queue {
             self.room.notify_all();
         }
         state.is_drained()
+    }
+
+    /// Has the next source opened now, so that its bytes are on their way when a worker gets to it.
+    pub fn open_early(&self) {
+        self.state.lock().early = true;
     }
 
     pub fn allow_open(&self, most: usize) {

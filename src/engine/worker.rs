@@ -82,21 +82,28 @@ impl Worker {
     fn perform(&mut self, task: Task, own: &mut Option<Arc<Lane>>) -> Result<()> {
         let shared = self.shared.clone();
         match task {
-            Task::Open(Pulled { source, resume, open }) => {
+            Task::Open { pulled: Pulled { source, resume, open }, early } => {
                 let name = source.name.clone();
                 let reading = guard(|| Reading::open(&shared, source, resume, open()?, false));
                 let mut reading = reading.with_context(|| format!("cannot read {name}"))?;
                 // A reload could change a daemon's filter after its sieves had dropped rows.
                 let first = self.pipeline.only_root().filter(|_| !shared.settings.endless);
                 reading.expect(first.map_or(&[], |first| &first.stage.wishes.sieves));
-                *own = Some(reading.lane.clone());
+                // One that is opened early waits until the worker's own has ended.
+                if !early {
+                    *own = Some(reading.lane.clone());
+                }
                 shared.queue.put_back(Some(reading));
                 Ok(())
             }
             Task::Read(mut reading, turn) => {
                 let lane = own.insert(reading.lane.clone());
                 let failed = || format!("cannot read {}", lane.source.name);
-                if let Some(chore) = reading.chore(shared.settings.workers).with_context(failed)? {
+                if reading.slicer().is_some_and(|slicer| slicer.is_near_end()) && !shared.settings.ordered {
+                    shared.queue.open_early();
+                }
+                let chore = reading.slicer().map_or(Ok(None), |slicer| slicer.chore(shared.settings.workers));
+                if let Some(chore) = chore.with_context(failed)? {
                     drop(turn);
                     shared.queue.put_back(Some(reading));
                     return guard(chore).with_context(failed);

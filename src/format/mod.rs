@@ -28,7 +28,7 @@ pub(crate) use chunker::{Chunker, Cut};
 pub use columnar::{Columnar, Dictionary, FieldTexts, Numbers};
 pub use json::JsonEncoder;
 pub(crate) use json::Keys;
-pub(crate) use slice::{Chore, Slice, Unreadable};
+pub(crate) use slice::{Slice, Slicer, Unreadable};
 pub use table::Table;
 pub use unpack::decompress;
 pub use values::{Values, append_value, distinct_titles};

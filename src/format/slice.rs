@@ -28,6 +28,10 @@ pub(crate) trait Slicer: Send {
     /// Says that these columns will be read, and that slices may leave out the rows that the sieves drop.
     fn expect(&mut self, columns: &[usize], sieves: Sieves);
 
+    /// Whether it is remote and has asked for all that is left, so that the next source should now ask.
+    /// It says so once.
+    fn is_near_end(&mut self) -> bool;
+
     /// What a worker had better do than wait in `next`. No chore has to be asked for.
     fn chore(&mut self, workers: usize) -> Result<Option<Chore>>;
 

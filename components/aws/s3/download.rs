@@ -15,8 +15,9 @@ use super::{Bucket, CONFLICT, Object, PAST_THE_END, TRANSIENT};
 use crate::components::aws::{root_cause, runtime, unless_stopped};
 
 const RANGE_SIZE: u64 = 4 << 20;
-/// A shorter range has memory of its own, so that none holds much more than it is counted for.
-const LEAST_REUSED: usize = RANGE_SIZE as usize / 2;
+/// The memory of ranges of this size and more is kept for others, up to so much in all.
+const LEAST_REUSED: usize = 128 << 10;
+const MOST_SPARE: usize = 16 << 20;
 /// How many ranges a download holds at once, unless a [`ReadAhead`] says otherwise.
 const WINDOW: usize = 4;
 /// The most that it gives a download to begin with.
@@ -44,9 +45,12 @@ static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 impl Fetched {
     fn with_room(size: usize) -> Fetched {
-        let large = size >= LEAST_REUSED;
-        let spare = large.then(|| SPARE.lock().pop()).flatten();
-        Fetched(spare.unwrap_or_else(|| Vec::with_capacity(if large { RANGE_SIZE as usize } else { size })))
+        if size < LEAST_REUSED {
+            return Fetched(Vec::with_capacity(size));
+        }
+        let (room, mut spare) = (size.next_multiple_of(size.next_power_of_two() / 4), SPARE.lock());
+        let fitting = spare.iter().rposition(|own| own.capacity() == room);
+        Fetched(fitting.map_or_else(|| Vec::with_capacity(room), |at| spare.remove(at)))
     }
 }
 
@@ -58,12 +62,13 @@ impl AsRef<[u8]> for Fetched {
 
 impl Drop for Fetched {
     fn drop(&mut self) {
-        if self.0.capacity() >= LEAST_REUSED
-            && let mut spare = SPARE.lock()
-            && spare.len() < WINDOW
-        {
+        if self.0.capacity() >= LEAST_REUSED {
+            let mut spare = SPARE.lock();
             self.0.clear();
             spare.push(std::mem::take(&mut self.0));
+            while spare.iter().map(Vec::capacity).sum::<usize>() > MOST_SPARE {
+                spare.remove(0);
+            }
         }
     }
 }

@@ -37,6 +37,7 @@ pub(super) struct Cutter {
     asked: VecDeque<(Group, u64)>,
     /// How many columns were wanted then.
     asked_for: usize,
+    near_end: bool,
     stripes: VecDeque<Arc<Stripe>>,
     /// The first stripe's next row, and how many of those before it have passed the sieves.
     row: u32,
@@ -57,6 +58,7 @@ impl Cutter {
             left: 0..0,
             asked: VecDeque::new(),
             asked_for: 0,
+            near_end: false,
             stripes: VecDeque::new(),
             row: 0,
             passed: 0,
@@ -80,6 +82,10 @@ impl Cutter {
         Ok(self.group.clone())
     }
 
+    fn on_the_way(&self) -> u64 {
+        self.asked.iter().map(|(_, size)| size).sum()
+    }
+
     fn ask_ahead(&mut self) {
         let wanted = self.file.wanted().count();
         if std::mem::replace(&mut self.asked_for, wanted) != wanted {
@@ -87,7 +93,7 @@ impl Cutter {
         }
         let end = self.file.metadata.num_row_groups().min(self.begun + AHEAD_GROUPS);
         for index in self.begun + self.asked.len()..end {
-            if self.asked.iter().map(|(_, size)| size).sum::<u64>() >= AHEAD_BYTES {
+            if self.on_the_way() >= AHEAD_BYTES {
                 break;
             }
             let group = Group::new(self.file.clone(), index);
@@ -132,6 +138,17 @@ impl Slicer for Cutter {
     fn expect(&mut self, columns: &[usize], sieves: Sieves) {
         columns.iter().for_each(|&column| self.file.want(column));
         self.sieves = sieves;
+        if self.file.ranges.is_some() {
+            self.ask_ahead();
+        }
+    }
+
+    fn is_near_end(&mut self) -> bool {
+        let all_asked = self.begun + self.asked.len() == self.file.metadata.num_row_groups();
+        self.file.ranges.is_some()
+            && all_asked
+            && self.on_the_way() <= AHEAD_BYTES / 4
+            && !std::mem::replace(&mut self.near_end, true)
     }
 
     fn chore(&mut self, workers: usize) -> Result<Option<Chore>> {
