@@ -139,9 +139,28 @@ impl Expression {
         }
     }
 
-    /// Whether it only reads a field as a number, with a point before any fraction.
-    pub fn is_plain_number(&self) -> bool {
-        matches!((&self.node, self.kind), (Node::Field(_, b'.'), Type::Number))
+    /// The fields that it reads, each as often as it does. `None` if its value depends on more than those.
+    pub fn fields(&self) -> Option<Vec<Field>> {
+        match &self.node {
+            Node::Field(field, _) => Some(vec![*field]),
+            _ if self.calls("now") => None,
+            Node::Operation(call) => {
+                call.args.iter().map(Expression::fields).collect::<Option<Vec<_>>>().map(|all| all.concat())
+            }
+            _ => Some(Vec::new()),
+        }
+    }
+
+    /// The one field that its value depends on, so that it can be given [`Row::Only`].
+    pub fn only_field(&self) -> Option<Field> {
+        let fields = self.fields()?;
+        fields.first().copied().filter(|first| fields.iter().all(|field| field == first))
+    }
+
+    /// Whether it calls this function.
+    pub(super) fn calls(&self, name: &str) -> bool {
+        matches!(&self.node, Node::Operation(own) if matches!(own.operator, Operator::Call { .. }))
+            && self.label() == name
     }
 
     /// The value, if the expression only reads a field as a number and that is [short](short_number).

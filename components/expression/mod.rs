@@ -4,6 +4,7 @@
 //! resolves its names and spells out every conversion. The resulting [`Expression`] owns the buffers
 //! that its values borrow, so evaluating it allocates nothing.
 
+mod by_column;
 mod compile;
 pub mod convert;
 pub mod decimal;
@@ -11,6 +12,7 @@ mod evaluate;
 mod function;
 pub mod json;
 pub mod list;
+mod loops;
 mod lower;
 mod problem;
 #[cfg(test)]
@@ -18,8 +20,11 @@ mod properties;
 mod sieve;
 pub mod syntax;
 mod value;
+mod vector;
 
+pub use by_column::{ByColumn, Patience};
 pub use compile::{AGGREGATES, Scope, compile, compile_as};
 pub use evaluate::{Expression, Row};
 pub use problem::{Problem, reported};
 pub use value::{Type, Value};
+pub use vector::{Vector, tag};

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use processor::{Bounds, Field, Sieve};
+use processor::{Bounds, Sieve};
 
 use super::convert::DAY;
 use super::evaluate::{Node, Operation, Operator};
@@ -21,11 +21,6 @@ impl Expression {
         if let Node::Operation(operation) = &self.node { Some(operation) } else { None }
     }
 
-    /// Whether it calls this function.
-    fn calls(&self, name: &str) -> bool {
-        matches!(self.operation(), Some(Operation { operator: Operator::Call { .. }, .. })) && self.label() == name
-    }
-
     fn add_conjuncts<'a>(&'a self, parts: &mut Vec<&'a Expression>) {
         match self.operation() {
             Some(Operation { operator: Operator::Until(false), args, .. }) => {
@@ -41,21 +36,6 @@ impl Expression {
             test.evaluate(&Row::Only(value)).ok().map(|truth| truth.is_true() || null_passes && truth.is_null())
         });
         Some(self.bounds().into_iter().fold(sieve, Sieve::within))
-    }
-
-    /// The one field that its value depends on, so that it can be given [`Row::Only`].
-    pub fn only_field(&self) -> Option<Field> {
-        let mut field = None;
-        self.depends_only_on(&mut field).then_some(field)?
-    }
-
-    /// `only` becomes the first field that is met.
-    fn depends_only_on(&self, only: &mut Option<Field>) -> bool {
-        match &self.node {
-            Node::Field(field, _) => only.get_or_insert(*field) == field,
-            Node::Operation(call) => !self.calls("now") && call.args.iter().all(|arg| arg.depends_only_on(only)),
-            _ => true,
-        }
     }
 
     /// Those of a comparison of a field with constants.

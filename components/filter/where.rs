@@ -1,9 +1,9 @@
 use processor::config::Sql;
-use processor::{Filter, Record, Result, Setup, Verdict};
+use processor::{Columnar, Filter, Record, Result, Setup, Verdict, Verdicts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::components::expression::{Expression, Type, compile_as, reported, syntax};
+use crate::components::expression::{ByColumn, Expression, Patience, Type, Vector, compile_as, reported, syntax};
 
 /// Keeps the records for which an SQL condition is true.
 ///
@@ -26,6 +26,9 @@ pub struct Config {
 pub struct Where {
     condition: Expression,
     reject: Option<String>,
+    by_column: Option<ByColumn>,
+    truths: Vector,
+    patience: Patience,
 }
 
 impl Filter for Where {
@@ -39,7 +42,16 @@ impl Filter for Where {
         if config.reject.is_none() {
             condition.sieves().into_iter().for_each(|sieve| setup.sieve(sieve));
         }
-        Ok(Where { condition, reject: config.reject })
+        let (by_column, (truths, patience)) = (ByColumn::new(&condition), Default::default());
+        Ok(Where { condition, reject: config.reject, by_column, truths, patience })
+    }
+
+    fn process_columns(&mut self, batch: &Columnar) -> Result<Option<Verdicts>> {
+        let Some(condition) = &mut self.by_column else { return Ok(None) };
+        self.patience.attempt(|| {
+            let kept = condition.evaluate(batch, &mut self.truths)?.then(|| self.truths.true_ones(batch.len()));
+            Ok(kept.filter(|kept| self.reject.is_none() || kept.len() == batch.len()).map(Verdicts::Keep))
+        })
     }
 
     #[inline]

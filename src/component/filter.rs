@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::format::ascend;
 use crate::record::{Batch, View};
 use crate::{Columnar, Journal, Reason, Record, Result, Run, Setup};
 
@@ -38,6 +39,15 @@ impl Verdict {
     }
 }
 
+/// What becomes of the records of a batch, after [`Filter::process_columns`].
+#[derive(Debug, PartialEq)]
+pub enum Verdicts {
+    /// Those with these indexes, which ascend, go on along the chain. The others are dropped.
+    Keep(Vec<u32>),
+    /// The filter has used them all up.
+    Absorb,
+}
+
 /// A step of the chain that any worker can apply to any batch.
 ///
 /// The engine calls `build`, then `start`, then clones the filter once for each worker; tables
@@ -63,10 +73,10 @@ pub trait Filter: Clone + Send + 'static {
         Ok(())
     }
 
-    /// In a batch over Parquet, is offered records a column at a time, unless a filter has edited them.
-    /// True gives them all [`Verdict::Absorb`]. After false, which must leave no trace, they go to `process`.
-    fn absorb(&mut self, _batch: &Columnar) -> Result<bool> {
-        Ok(false)
+    /// With a finite input in Parquet, is offered each batch a column at a time, unless a filter has edited it.
+    /// It must decide as `process` would. After `None`, which must leave no trace, the records go there.
+    fn process_columns(&mut self, _batch: &Columnar) -> Result<Option<Verdicts>> {
+        Ok(None)
     }
 
     /// Reads or edits one record and says what becomes of it.
@@ -140,6 +150,18 @@ impl Sorter {
             Verdict::To(tag) => self.tagged[tag.0].push(row),
             Verdict::Reject(reason) => self.rejected.push((row, reason)),
             Verdict::Absorb => self.absorbed += 1,
+        }
+    }
+
+    /// Files rows under the verdicts on them all.
+    pub fn judge_all(&mut self, rows: &[u32], verdicts: Verdicts) {
+        match verdicts {
+            Verdicts::Absorb => self.absorbed += rows.len() as u64,
+            Verdicts::Keep(kept) => {
+                assert!(ascend(&kept), "the indexes of the records to keep must ascend");
+                self.kept.extend(kept.iter().map(|&at| rows[at as usize]));
+                self.dropped += (rows.len() - kept.len()) as u64;
+            }
         }
     }
 

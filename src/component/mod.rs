@@ -15,7 +15,7 @@ mod sieve;
 mod upload;
 
 pub(crate) use filter::Sorter;
-pub use filter::{Emitter, Filter, MergeFilter, Tag, Verdict};
+pub use filter::{Emitter, Filter, MergeFilter, Tag, Verdict, Verdicts};
 pub use input::Input;
 pub(crate) use keyed::Slot;
 pub use keyed::{KeyState, KeyedFilter};

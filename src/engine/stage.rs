@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use super::Turn;
 use crate::component::Sorter;
 use crate::record::{Batch, View};
-use crate::{Columnar, Emitter, Filter, Journal, MergeFilter, Result, Run};
+use crate::{Columnar, Emitter, Filter, Journal, MergeFilter, Result, Run, Verdicts};
 
 /// Calls into a component, and makes an error of a panic.
 pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -44,9 +44,9 @@ pub(crate) trait AnyFilter: Any + Send {
     fn start(&mut self, run: &Run) -> Result<()>;
     fn fork(&self) -> Box<dyn AnyFilter>;
 
-    /// Before each batch. Returns whether it has absorbed the columns, and so needs no `process`.
-    fn begin_batch(&mut self, _columns: Option<Columnar>) -> Result<bool> {
-        Ok(false)
+    /// Before each batch. With verdicts on the columns, it needs no `process`.
+    fn begin_batch(&mut self, _columns: Option<Columnar>) -> Result<Option<Verdicts>> {
+        Ok(None)
     }
 
     fn process(&mut self, pass: Pass) -> Result<()>;
@@ -79,9 +79,9 @@ pub(crate) trait AnyFilter: Any + Send {
     }
 }
 
-fn begin_batch<F: Filter>(filter: &mut F, columns: Option<Columnar>) -> Result<bool> {
+fn begin_batch<F: Filter>(filter: &mut F, columns: Option<Columnar>) -> Result<Option<Verdicts>> {
     filter.begin_batch()?;
-    columns.map_or(Ok(false), |columns| filter.absorb(&columns))
+    columns.map_or(Ok(None), |columns| filter.process_columns(&columns))
 }
 
 /// The loop is compiled for each filter type, so a user's filter is inlined as a built-in is.
@@ -112,7 +112,7 @@ impl<F: Filter> AnyFilter for Stateless<F> {
         Box::new(Stateless(self.0.clone()))
     }
 
-    fn begin_batch(&mut self, columns: Option<Columnar>) -> Result<bool> {
+    fn begin_batch(&mut self, columns: Option<Columnar>) -> Result<Option<Verdicts>> {
         begin_batch(&mut self.0, columns)
     }
 
@@ -144,7 +144,7 @@ impl<F: MergeFilter> AnyFilter for Merging<F> {
         Box::new(Merging(self.0.clone()))
     }
 
-    fn begin_batch(&mut self, columns: Option<Columnar>) -> Result<bool> {
+    fn begin_batch(&mut self, columns: Option<Columnar>) -> Result<Option<Verdicts>> {
         begin_batch(&mut self.0, columns)
     }
 

@@ -219,8 +219,8 @@ impl Worker {
         sorter.reset(node.stage.wishes.tags.len(), clock.lock().watermark);
         let finite = !self.shared.settings.endless;
         let process = |filter: &mut dyn AnyFilter, batch: &mut Batch, sorter: &mut Sorter, turn: &mut Turn| {
-            if filter.begin_batch(Columnar::new(batch, rows).filter(|_| finite))? {
-                sorter.absorbed += rows.len() as u64;
+            if let Some(verdicts) = filter.begin_batch(Columnar::new(batch, rows).filter(|_| finite))? {
+                sorter.judge_all(rows, verdicts);
                 return Ok(());
             }
             Slice::fill(batch, rows, node.stage.fields)?;

@@ -5,7 +5,7 @@ use super::texts::{Cell, Texts};
 use crate::record::{Batch, Layout};
 use crate::{Field, Result};
 
-/// The records that are offered to [`Filter::absorb`](crate::Filter::absorb).
+/// The records that are offered to [`Filter::process_columns`](crate::Filter::process_columns).
 ///
 /// Each method gives one field of every record, in order, and agrees with the field's text.
 /// An error means that the source cannot be read, and should be passed on.
@@ -72,6 +72,7 @@ impl FieldTexts {
 pub(super) enum Unit {
     Number,
     Time,
+    Float,
 }
 
 impl<'a> Columnar<'a> {
@@ -79,7 +80,7 @@ impl<'a> Columnar<'a> {
     pub(crate) fn new(batch: &'a Batch, wanted: &[u32]) -> Option<Columnar<'a>> {
         let slice = batch.slice.as_ref().filter(|slice| batch.rows.len() <= slice.count() && !wanted.is_empty())?;
         let as_stored = |&at: &u32| !batch.rows[at as usize].touched && !batch.rows[at as usize].detached;
-        (batch.rows.is_empty() || wanted.is_sorted() && wanted.iter().all(as_stored)).then_some(())?;
+        (batch.rows.is_empty() || ascend(wanted) && wanted.iter().all(as_stored)).then_some(())?;
         let all = slice.stored_rows();
         let live = (wanted.len() < all.len()).then(|| wanted.iter().map(|at| all.start as u32 + at).collect());
         Some(Columnar { slice, layout: &batch.layout, rows: Rows { all, live } })
@@ -111,23 +112,39 @@ impl<'a> Columnar<'a> {
         self.in_unit(field, Unit::Time, out)
     }
 
+    /// The same for finite doubles, with the bits of each as its units. Zero has no sign.
+    pub fn floats(&self, field: Field, out: &mut Numbers) -> Result<bool> {
+        self.in_unit(field, Unit::Float, out)
+    }
+
     fn in_unit(&self, field: Field, unit: Unit, out: &mut Numbers) -> Result<bool> {
         Ok(self.read(field, |column| Ok(self.slice.load(column)?.numbers(&self.rows, unit, out)))? == Some(true))
     }
 
-    /// The text of all the values, or `only` of those with these indexes.
+    /// The values as text.
+    pub fn texts(&self, field: Field) -> Result<FieldTexts> {
+        let mut texts = Texts::default();
+        self.read(field, |column| self.slice.write_rows(column, &self.rows, &mut texts))?;
+        texts.cells.resize(self.len(), Cell::default());
+        Ok(FieldTexts(texts))
+    }
+
+    /// The records with these indexes, if there are any.
     ///
     /// # Panics
     /// If the indexes do not ascend, or one is too large.
-    pub fn texts(&self, field: Field, only: Option<&[u32]>) -> Result<FieldTexts> {
-        let (Rows { all, live }, mut texts) = (&self.rows, Texts::default());
-        let valid = |only: &[u32]| only.is_sorted() && only.last() < Some(&(self.len() as u32));
-        assert!(only.is_none_or(valid), "the indexes must ascend, and lie within the batch");
+    pub fn select(&self, indexes: &[u32]) -> Option<Columnar<'a>> {
+        let Rows { all, live } = &self.rows;
+        assert!(
+            (*indexes.last()? as usize) < self.len() && ascend(indexes),
+            "the indexes must ascend within the batch"
+        );
         let row = |&at: &u32| live.as_ref().map_or(all.start as u32 + at, |live| live[at as usize]);
-        let some = only.map(|only| Rows { all: all.clone(), live: Some(only.iter().map(row).collect()) });
-        let rows = some.as_ref().unwrap_or(&self.rows);
-        self.read(field, |column| self.slice.write_rows(column, rows, &mut texts))?;
-        texts.cells.resize(rows.len(), Cell::default());
-        Ok(FieldTexts(texts))
+        Some(Columnar { rows: Rows { all: all.clone(), live: Some(indexes.iter().map(row).collect()) }, ..*self })
     }
+}
+
+/// Whether each is above the one before.
+pub(crate) fn ascend(indexes: &[u32]) -> bool {
+    indexes.iter().zip(indexes.iter().skip(1)).fold(true, |all, (one, next)| all & (one < next))
 }

@@ -25,6 +25,7 @@ pub(crate) use self::csv::Dialect;
 pub use self::csv::{CsvEncoder, CsvOptions};
 pub(crate) use binder::{Binder, Header};
 pub(crate) use chunker::{Chunker, Cut};
+pub(crate) use columnar::ascend;
 pub use columnar::{Columnar, Dictionary, FieldTexts, Numbers};
 pub use json::JsonEncoder;
 pub(crate) use json::Keys;

@@ -61,6 +61,12 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
     }
 }
 
+/// Appends a `By` value. Empty text and NULL are both written as an empty field, so they make one group.
+#[inline]
+pub fn write_by(value: Value, out: &mut Vec<u8>) {
+    write(&if let Value::Text([]) = value { Value::Null } else { value }, out);
+}
+
 /// Appends a value in either order.
 pub fn write_directed(value: &Value, direction: Direction, out: &mut Vec<u8>) {
     let start = out.len();

@@ -2,18 +2,16 @@
 
 use std::cmp::Ordering;
 
-use processor::Numbers;
-
-use super::input::Input;
 use super::key;
 use super::key_set::{KeySet, Probe};
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
 use super::table::Column;
+use crate::components::expression::Vector;
 use crate::components::expression::convert::Refusal;
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
-use crate::components::expression::{Type, Value, list};
+use crate::components::expression::{Type, Value, list, tag};
 
 /// One call of an aggregate function. Its inputs are indexes into the values computed for a record.
 #[derive(Clone)]
@@ -61,7 +59,7 @@ pub type Position = [u64; 3];
 /// Some records, as the functions see them.
 pub struct Samples<'a> {
     pub groups: &'a [u32],
-    pub inputs: &'a [Input],
+    pub inputs: &'a [Vector],
     /// Each record's event time and its position, if a function needs that.
     pub places: &'a [(i64, Position)],
     pub scratch: &'a mut Vec<u8>,
@@ -113,6 +111,7 @@ impl Measure {
                 *count += 1;
                 Some(())
             }),
+            Function::Sum if self.kind == Type::Float => self.add_floats(states, samples),
             Function::Sum => self.add_with(states, samples, |state, term| {
                 if let State::Sum(sum) = state { term.map(|term| sum.add(&term)) } else { None }
             }),
@@ -128,6 +127,23 @@ impl Measure {
     }
 
     #[inline(never)]
+    fn add_floats(&self, states: &mut Column, samples: &mut Samples) -> usize {
+        let (input, mut grown) = (&samples.inputs[self.input.unwrap_or_default()], 0);
+        for (at, &group) in samples.groups.iter().enumerate() {
+            match (states.get(group), input.get(at)) {
+                (State::FloatSum(sum), Value::Float(term)) => {
+                    let before = sum.size();
+                    sum.add(term);
+                    grown += sum.size() - before;
+                }
+                (_, Value::Null) => {}
+                (state, _) => grown += self.add_slowly(state, at, samples),
+            }
+        }
+        grown
+    }
+
+    #[inline(never)]
     fn add_distinct(&self, states: &mut Column, samples: &mut Samples) -> usize {
         fn set(state: &mut State) -> &mut KeySet {
             let State::Set(set) = state else { unreachable!("it was made below") };
@@ -136,9 +152,7 @@ impl Measure {
         let (input, keys) = (&samples.inputs[self.input.unwrap_or_default()], &mut *samples.scratch);
         let (mut groups, mut grown) = (Vec::with_capacity(samples.groups.len()), 0);
         keys.clear();
-        for (at, &group) in
-            samples.groups.iter().enumerate().filter(|&(at, _)| input.numbers.scales[at] != Numbers::EMPTY)
-        {
+        for (at, &group) in samples.groups.iter().enumerate().filter(|&(at, _)| input.items.scales[at] != tag::NULL) {
             if let state @ State::Empty = states.get(group) {
                 *state = State::Set(Box::default());
                 grown += state.size();
@@ -162,11 +176,11 @@ impl Measure {
         quickly: impl Fn(&mut State, Option<Decimal>) -> Option<()>,
     ) -> usize {
         let (groups, input, mut grown) = (samples.groups, self.input.map(|at| &samples.inputs[at]), 0);
-        let numbers = input.map(|input| (&input.numbers.units[..groups.len()], &input.numbers.scales[..groups.len()]));
+        let numbers = input.map(|input| (&input.items.units[..groups.len()], &input.items.scales[..groups.len()]));
         for (at, &group) in groups.iter().enumerate() {
             let (state, (units, scale)) =
                 (states.get(group), numbers.map_or((0, 0), |(units, scales)| (units[at], scales[at])));
-            if scale != Numbers::EMPTY
+            if scale != tag::NULL
                 && quickly(state, (scale <= MAX_SCALE).then(|| Decimal::small(units, scale))).is_none()
             {
                 grown += self.add_slowly(state, at, samples);

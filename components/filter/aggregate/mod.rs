@@ -7,7 +7,6 @@
 mod call;
 mod gather;
 mod index;
-mod input;
 mod intrinsics;
 mod key;
 mod key_set;
@@ -30,12 +29,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use processor::config::{Offset, Period, Sql};
-use processor::{Columnar, Emitter, Filter, Journal, MergeFilter, Record, Result, Run, Setup, Verdict};
+use processor::{Columnar, Emitter, Filter, Journal, MergeFilter, Record, Result, Run, Setup, Verdict, Verdicts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::components::expression::Patience;
 use crate::components::expression::convert::DAY;
-use gather::{Gatherer, Horizon};
+use gather::{Columns, Gatherer, Horizon};
 use report::{Release, Report};
 use saved::Saved;
 use store::Store;
@@ -124,6 +124,8 @@ pub struct Aggregate {
     lateness: i64,
     endless: bool,
     gatherer: Gatherer,
+    columns: Option<Columns>,
+    patience: Patience,
     /// Where records go first if windows overlap.
     panes: Table,
     store: Store,
@@ -149,6 +151,8 @@ impl Filter for Aggregate {
             store: Store::new(gatherer.width()),
             closed: Arc::new(AtomicI64::new(i64::MIN)),
             saved: Saved::default(),
+            columns: Columns::new(&gatherer),
+            patience: Patience::default(),
             gatherer,
             report,
         })
@@ -165,8 +169,10 @@ impl Filter for Aggregate {
         Ok(())
     }
 
-    fn absorb(&mut self, batch: &Columnar) -> Result<bool> {
-        self.gatherer.absorb(batch, if self.windows.overlap() { &mut self.panes } else { &mut self.store.table })
+    fn process_columns(&mut self, batch: &Columnar) -> Result<Option<Verdicts>> {
+        let Some(columns) = &mut self.columns else { return Ok(None) };
+        let table = if self.windows.overlap() { &mut self.panes } else { &mut self.store.table };
+        self.patience.attempt(|| Ok(columns.absorb(batch, &mut self.gatherer, table)?.then_some(Verdicts::Absorb)))
     }
 
     #[inline]

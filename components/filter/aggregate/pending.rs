@@ -2,12 +2,12 @@
 //!
 //! The groups lie all over memory. In a short loop over many records the processor fetches several at once.
 
-use super::input::Input;
 use super::key_set::{Probe, STEP};
 use super::measure::{Function, Measure, Position, Samples};
 use super::state::State;
 use super::table::Table;
 use super::tally::Tally;
+use crate::components::expression::Vector;
 
 /// It is full at `STEP` records or so many bytes, so that it stays in the fastest cache.
 const BYTES: usize = 16 << 10;
@@ -18,7 +18,7 @@ pub struct Pending {
     pub count: usize,
     /// A list with each record's key.
     pub keys: Vec<u8>,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<Vector>,
     /// Each record's event time and its place in the input, if anything reads those.
     pub places: Vec<(i64, Position)>,
     pub groups: Vec<u32>,
@@ -27,7 +27,7 @@ pub struct Pending {
 
 impl Pending {
     pub fn new(inputs: usize) -> Pending {
-        let mut pending = Pending { inputs: vec![Input::default(); inputs], ..Pending::default() };
+        let mut pending = Pending { inputs: vec![Vector::default(); inputs], ..Pending::default() };
         pending.clear();
         pending
     }

@@ -79,12 +79,14 @@ impl Sum {
 pub struct FloatSum(Vec<(i32, i128)>);
 
 impl FloatSum {
+    #[inline]
     pub fn add(&mut self, term: f64) {
         let (exponent, fraction) = ((term.to_bits() >> 52) as i32 & 0x7FF, term.to_bits() & ((1 << 52) - 1));
         let mantissa = i128::from(fraction | u64::from(exponent > 0) << 52) << (exponent.max(1) % 32);
         self.add_to(exponent / 32, if term < 0.0 { -mantissa } else { mantissa });
     }
 
+    #[inline]
     fn add_to(&mut self, order: i32, units: i128) {
         match self.0.binary_search_by_key(&order, |(own, _)| *own) {
             Ok(at) => self.0[at].1 += units,

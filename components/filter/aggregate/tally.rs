@@ -1,11 +1,12 @@
 //! Counts and sums in bare integers, for batches whose records far outnumber the groups.
 
-use super::input::Input;
 use super::measure::{Function, Measure};
 use super::state::State;
 use super::sum::Sum;
 use super::table::Table;
-use crate::components::expression::decimal::Decimal;
+use crate::components::expression::Vector;
+use crate::components::expression::decimal::{Decimal, MAX_SCALE};
+use crate::components::expression::tag;
 
 /// Neighbouring records add to different copies of a group's totals, so that none waits for the last.
 const LANES: usize = 4;
@@ -17,13 +18,13 @@ const TERM_BITS: u32 = 36;
 /// One batch's.
 pub struct Tally<'a> {
     groups: &'a [u32],
-    inputs: &'a [Input],
+    inputs: &'a [Vector],
     /// The last that were made, each a count and a sum.
     totals: Option<Vec<(u64, i64)>>,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(groups: &'a [u32], inputs: &'a [Input]) -> Tally<'a> {
+    pub fn new(groups: &'a [u32], inputs: &'a [Vector]) -> Tally<'a> {
         Tally { groups, inputs, totals: None }
     }
 
@@ -32,10 +33,11 @@ impl<'a> Tally<'a> {
         let (groups, input) = (self.groups, measure.input.map(|at| &self.inputs[at]));
         (table.len() <= groups.len() / 8 && groups.len() <= MOST_RECORDS).then_some(())?;
         matches!(measure.function, Function::Count | Function::Sum).then_some(())?;
-        let scale = input.map_or(Some(0), |input| input.common_scale(groups.len()))?;
+        let scale = input.map_or(Some(0), |input| input.common(groups.len()))?;
+        (scale <= MAX_SCALE || scale != tag::NULL && matches!(measure.function, Function::Count)).then_some(())?;
         let summed = input.filter(|_| matches!(measure.function, Function::Sum));
         if summed.is_some() || self.totals.is_none() {
-            let terms = summed.map_or(&[0; MOST_RECORDS][..], |input| &input.numbers.units);
+            let terms = summed.map_or(&[0; MOST_RECORDS][..], |input| &input.items.units);
             self.totals = Some(totals(groups, &terms[..groups.len()], table.len())?);
         }
         let mut states = table.column(index);

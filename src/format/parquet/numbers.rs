@@ -19,6 +19,7 @@ pub(super) fn read(values: &Plain, indexes: &[u32], unit: Unit, units: &mut [i64
     let form = values.form;
     let scale = match (unit, form.meaning, form.kind) {
         (Unit::Number, Meaning::Themselves, Type::DOUBLE) => return doubles(values.numbers(), indexes, units, scales),
+        (Unit::Float, Meaning::Themselves, Type::DOUBLE) => 0,
         (Unit::Number, Meaning::Decimal { scale: scale @ ..=18 }, _) => scale as u8,
         (Unit::Number, Meaning::Themselves, Type::INT32 | Type::INT64)
         | (Unit::Number, Meaning::Unsigned, Type::INT32)
@@ -39,6 +40,10 @@ pub(super) fn read(values: &Plain, indexes: &[u32], unit: Unit, units: &mut [i64
             gather(values.numbers(), indexes, first, units, |own| form.meaning.widen(i32::from_le_bytes(own)))
         }
         (Type::INT64, _) => gather(values.numbers(), indexes, first, units, i64::from_le_bytes),
+        (Type::DOUBLE, _) => {
+            gather(values.numbers(), indexes, first, units, |own| (f64::from_le_bytes(own) + 0.0).to_bits() as i64);
+            units.iter().fold(true, |all, &bits| all & f64::from_bits(bits as u64).is_finite()).then_some(())?;
+        }
         (Type::FIXED_LEN_BYTE_ARRAY, Some(width)) => {
             for (own, &index) in units.iter_mut().zip(indexes).filter(|(_, index)| **index != NULL) {
                 *own = big_endian(values.fixed(index as usize, width)).try_into().ok()?;

@@ -2,18 +2,19 @@
 
 mod columns;
 
+pub use columns::Columns;
+
 use std::ops::Range;
-use std::sync::Arc;
 
 use processor::{Reason, RecordRef};
 
-use super::input::Input;
 use super::key;
 use super::measure::{Function, Measure, Position};
 use super::pending::Pending;
 use super::sum::Sum;
 use super::table::Table;
 use super::window::Windows;
+use crate::components::expression::Vector;
 use crate::components::expression::{Expression, Row, Type, Value, convert};
 
 /// The event times that a batch may hold.
@@ -53,8 +54,6 @@ pub struct Gatherer {
     /// The last record's.
     position: Position,
     pending: Pending,
-    fields: Option<Arc<columns::Fields>>,
-    known: columns::Known,
 }
 
 impl Gatherer {
@@ -70,7 +69,7 @@ impl Gatherer {
             let summed = functions.clone().any(|function| matches!(function, Function::Sum));
             Argument { expression, summed, only_counted: functions.all(|function| matches!(function, Function::Count)) }
         };
-        let gatherer = Gatherer {
+        Gatherer {
             pending: Pending::new(inputs.len()),
             arguments: inputs.into_iter().enumerate().map(argument).collect(),
             needs_place: matches!(windows, Windows::Sessions { .. }) || measures.iter().any(Measure::needs_position),
@@ -83,10 +82,7 @@ impl Gatherer {
             pane: 0..0,
             due: i64::MAX,
             position: [0; 3],
-            fields: None,
-            known: columns::Known::default(),
-        };
-        Gatherer { fields: gatherer.fields().map(Arc::new), ..gatherer }
+        }
     }
 
     /// How many states a group has.
@@ -209,22 +205,22 @@ fn evaluate<'a>(expression: &'a mut Expression, row: &Row<'a>) -> Result<Value<'
 /// Appends one `By` value to a key.
 #[inline(never)]
 fn write_by(by: &mut Expression, row: &Row, out: &mut Vec<u8>) -> Result<(), Reason> {
-    match by.evaluate(row)? {
-        // Both are written as an empty field, so they make one group.
-        Value::Text([]) => key::write(&Value::Null, out),
-        value => key::write(&value, out),
-    }
-    Ok(())
+    by.evaluate(row).map(|value| key::write_by(value, out))
 }
 
 impl Argument {
     #[inline(never)]
-    fn read(&mut self, row: &Row, input: &mut Input, at: usize) -> Result<(), Reason> {
+    fn read(&mut self, row: &Row, input: &mut Vector, at: usize) -> Result<(), Reason> {
+        input.set(at, self.expression.evaluate(row)?);
+        self.check(&input.get(at))
+    }
+
+    #[inline(always)]
+    fn check(&self, value: &Value) -> Result<(), Reason> {
         const TOO_LARGE: &str = "sum: a term of more than 27 whole digits could overflow; cast the argument to double";
-        match self.expression.evaluate(row)? {
-            Value::Number(term) if self.summed && !Sum::admits(term) => return Err(TOO_LARGE.into()),
-            value => input.set(at, value),
+        match *value {
+            Value::Number(term) if self.summed && !Sum::admits(term) => Err(TOO_LARGE.into()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
