@@ -8,7 +8,7 @@ use processor::{Columnar, Dictionary, Field, Result};
 use smallvec::SmallVec;
 
 use super::convert::{PLAIN_SECONDS, SECOND};
-use super::evaluate::{Node, Operator};
+use super::evaluate::{Node, Operation, Operator};
 use super::loops::Loop;
 use super::vector::{Vector, tag};
 use super::{Expression, Row, Type, Value};
@@ -30,7 +30,7 @@ enum ByRecord {
     Constant(Expression),
     /// With its type and decimal mark.
     Field(Field, Type, u8),
-    /// Its arguments are slots, but for constant texts.
+    /// Its arguments are slots.
     Operation {
         operation: Expression,
         args: Vec<(ByColumn, Vector)>,
@@ -70,9 +70,8 @@ impl ByColumn {
             matches!(own.operator, Operator::Until(_) | Operator::Case { .. } | Operator::Coalesce),
         );
         let costly = quick.is_none() && matches!(own.operator, Operator::Call { .. });
-        let computed = own.args.iter_mut().enumerate().filter(|(_, arg)| !matches!(arg.node, Node::Text(_)));
-        let args = computed.enumerate().map(|(slot, (at, arg))| {
-            let whole = std::mem::replace(arg, Expression::slot(slot, arg.kind, &arg.label));
+        let args = own.args.iter_mut().enumerate().map(|(at, arg)| {
+            let whole = std::mem::replace(arg, Expression::slot(at, arg.kind, &arg.label));
             Some((ByColumn::part(&whole, guarded || lazy && at > 0)?, Vector::default()))
         });
         let args = args.collect::<Option<Vec<_>>>().filter(|_| !(guarded && costly));
@@ -122,15 +121,19 @@ fn one_by_one(operation: &mut Expression, args: &[&Vector], count: usize, out: &
     let mut slots = vec![Value::Null; args.len()];
     for at in 0..count {
         slots.iter_mut().zip(args).for_each(|(slot, arg)| *slot = arg.get(at));
-        out.set(at, operation.evaluate(&Row::Slots(&slots)).ok()?);
-        is_small(out)?;
+        // A function can take the slots as they are.
+        if let Node::Operation(own) = &mut operation.node
+            && let Operation { operator: Operator::Call { kernel, .. }, buffer, .. } = &mut **own
+            && !slots.iter().any(Value::is_null)
+        {
+            buffer.clear();
+            out.set(at, kernel.call(&slots, buffer).ok()?);
+        } else {
+            out.set(at, operation.evaluate(&Row::Slots(&slots)).ok()?);
+        }
+        out.within_limit()?;
     }
     Some(())
-}
-
-/// Records are computed one at a time, and so in bounded memory however long their texts get.
-fn is_small(values: &Vector) -> Option<()> {
-    (values.size() <= 16 << 20).then_some(())
 }
 
 /// [`Value::read`] for each record.
@@ -153,7 +156,7 @@ fn read(batch: &Columnar, field: Field, kind: Type, mark: u8, out: &mut Vector) 
             items.units.iter_mut().for_each(|seconds| *seconds *= SECOND);
             tagged(&mut items.scales, tag::TIMESTAMP);
         }
-        Type::Field | Type::Text => out.set_texts(&batch.texts(field)?, batch.len()),
+        Type::Field | Type::Text => return Ok(out.set_texts(&batch.texts(field)?, batch.len()).is_some()),
         _ => {
             let texts = batch.texts(field)?;
             return Ok((0..batch.len())
@@ -183,12 +186,11 @@ impl ByEntry {
             for (at, &row) in asked.iter().enumerate() {
                 let Ok(value) = self.expression.evaluate(&Row::Only(texts.get(at))) else { return Ok(false) };
                 self.values.set(self.codes[row as usize] as usize, value);
-                let Some(()) = is_small(&self.values) else { return Ok(false) };
+                let Some(()) = self.values.within_limit() else { return Ok(false) };
             }
         }
         self.dictionary = Some(dictionary);
-        out.gather(&self.values, &self.codes);
-        Ok(true)
+        Ok(out.gather(&self.values, &self.codes).is_some())
     }
 }
 

@@ -127,8 +127,18 @@ fn not_a_number(text: &[u8], mark: u8) -> Refusal {
 pub fn number(text: &[u8], mark: u8) -> Result<Decimal, Refusal> {
     match digits(text) {
         Some(whole) => Ok(whole.into()),
-        None => any_number(text.trim_ascii(), mark),
+        None => long_number(text, mark).map_or_else(|| any_number(text.trim_ascii(), mark), Ok),
     }
+}
+
+/// One with up to 18 digits on each side of its mark, as floats are written.
+fn long_number(text: &[u8], mark: u8) -> Option<Decimal> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let (whole, fraction) =
+        unsigned.split_at_checked(first_in_word(u128::from_le_bytes(*unsigned.first_chunk()?), mark))?;
+    let fraction = fraction.strip_prefix(&[mark])?;
+    let units = i128::from(digits(fraction)?) + i128::from(digits(whole)?) * power(fraction.len() as u8);
+    Decimal::new(if unsigned.len() < text.len() { -units } else { units }, fraction.len() as u8)
 }
 
 fn any_number(text: &[u8], mark: u8) -> Result<Decimal, Refusal> {

@@ -73,24 +73,35 @@ impl Vector {
         (self.items.units[at], self.items.scales[at]) = (place as i64, if length == 0 { tag::NULL } else { tag::TEXT });
     }
 
-    /// Sets the first `count` to a field's texts.
-    pub fn set_texts(&mut self, texts: &FieldTexts, count: usize) {
-        for at in 0..count {
+    /// `None` if it holds too much text. Records are then the way, as they are computed one at a time.
+    #[inline(always)]
+    pub fn within_limit(&self) -> Option<()> {
+        (self.size() <= 16 << 20).then_some(())
+    }
+
+    /// Sets the first `count` to a field's texts, within the limit.
+    pub fn set_texts(&mut self, texts: &FieldTexts, count: usize) -> Option<()> {
+        (0..count).try_for_each(|at| {
             match texts.padded(at) {
                 Some((padded, length @ ..=32)) => self.set_short(at, padded, length),
                 _ => self.set(at, Value::of_field(texts.get(at))),
             }
-        }
+            self.within_limit()
+        })
     }
 
-    /// Sets the first few to the values of another with these indexes.
-    pub fn gather(&mut self, from: &Vector, indexes: &[u32]) {
+    /// Sets the first few to the values of another with these indexes, within the limit.
+    pub fn gather(&mut self, from: &Vector, indexes: &[u32]) -> Option<()> {
         if !from.texts.is_empty() || !from.others.is_empty() {
-            return indexes.iter().enumerate().for_each(|(at, &index)| self.set(at, from.get(index as usize)));
+            return indexes.iter().enumerate().try_for_each(|(at, &index)| {
+                self.set(at, from.get(index as usize));
+                self.within_limit()
+            });
         }
         let (own, Numbers { units, scales }) = (self.items.units.iter_mut().zip(&mut self.items.scales), &from.items);
         own.zip(indexes)
             .for_each(|((own, tag), &index)| (*own, *tag) = (units[index as usize], scales[index as usize]));
+        Some(())
     }
 
     #[inline(always)]

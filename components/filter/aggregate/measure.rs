@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::key;
-use super::key_set::{KeySet, Probe};
+use super::key_set::{KeySet, Probe, STEP};
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
 use super::table::Column;
@@ -177,7 +177,10 @@ impl Measure {
     ) -> usize {
         let (groups, input, mut grown) = (samples.groups, self.input.map(|at| &samples.inputs[at]), 0);
         let numbers = input.map(|input| (&input.items.units[..groups.len()], &input.items.scales[..groups.len()]));
+        // Those of the first step were asked for when their groups were found.
+        let ahead = groups.get(STEP..).filter(|_| states.is_large()).unwrap_or_default();
         for (at, &group) in groups.iter().enumerate() {
+            ahead.get(at).into_iter().for_each(|&later| states.ask_for(later));
             let (state, (units, scale)) =
                 (states.get(group), numbers.map_or((0, 0), |(units, scales)| (units[at], scales[at])));
             if scale != tag::NULL

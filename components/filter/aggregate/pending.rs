@@ -48,9 +48,9 @@ impl Pending {
     pub fn add(&mut self, measures: &[Measure], table: &mut Table) {
         let Pending { groups, inputs, places, scratch, .. } = self;
         let (mut samples, mut tally) = (Samples { groups, inputs, places, scratch }, Tally::new(groups, inputs));
-        for counts in [false, true] {
+        for sums in [true, false] {
             let each = measures.iter().enumerate();
-            for (index, measure) in each.filter(|(_, each)| matches!(each.function, Function::Count) == counts) {
+            for (index, measure) in each.filter(|(_, each)| matches!(each.function, Function::Sum) == sums) {
                 if tally.add(measure, index, table).is_none() {
                     table.held += measure.add(&mut table.column(index), &mut samples);
                 }

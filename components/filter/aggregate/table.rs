@@ -26,6 +26,16 @@ pub struct Column<'a> {
 }
 
 impl Column<'_> {
+    /// Whether it is too large to stay in the cache.
+    pub fn is_large(&self) -> bool {
+        size_of_val(self.states) > 512 << 10
+    }
+
+    #[inline(always)]
+    pub fn ask_for(&self, group: u32) {
+        prefetch(self.states, group as usize * self.width);
+    }
+
     #[inline(always)]
     pub fn get(&mut self, group: u32) -> &mut State {
         &mut self.states[group as usize * self.width]

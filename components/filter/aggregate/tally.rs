@@ -1,4 +1,4 @@
-//! Counts and sums in bare integers, for batches whose records far outnumber the groups.
+//! Counts, sums and finds extremes in bare integers, for batches whose records far outnumber the groups.
 
 use super::measure::{Function, Measure};
 use super::state::State;
@@ -28,45 +28,74 @@ impl<'a> Tally<'a> {
         Tally { groups, inputs, totals: None }
     }
 
-    /// Adds the batch to the states at this index, if it can. A count costs nothing after a sum.
+    /// Adds the batch to the states at this index, if it can. Sums had best come first, as they count too.
     pub fn add(&mut self, measure: &Measure, index: usize, table: &mut Table) -> Option<()> {
         let (groups, input) = (self.groups, measure.input.map(|at| &self.inputs[at]));
         (table.len() <= groups.len() / 8 && groups.len() <= MOST_RECORDS).then_some(())?;
-        matches!(measure.function, Function::Count | Function::Sum).then_some(())?;
+        let counted = matches!(measure.function, Function::Count);
+        (counted || matches!(measure.function, Function::Sum | Function::Least | Function::Greatest)).then_some(())?;
         let scale = input.map_or(Some(0), |input| input.common(groups.len()))?;
-        (scale <= MAX_SCALE || scale != tag::NULL && matches!(measure.function, Function::Count)).then_some(())?;
-        let summed = input.filter(|_| matches!(measure.function, Function::Sum));
-        if summed.is_some() || self.totals.is_none() {
-            let terms = summed.map_or(&[0; MOST_RECORDS][..], |input| &input.items.units);
-            self.totals = Some(totals(groups, &terms[..groups.len()], table.len())?);
+        (scale <= MAX_SCALE || counted && scale != tag::NULL).then_some(())?;
+        let (terms, count) = (input.map_or(&[][..], |input| &input.items.units[..groups.len()]), table.len());
+        match measure.function {
+            Function::Sum => self.totals = Some(totals(groups, terms, count)?),
+            _ if self.totals.is_none() => self.totals = totals(groups, &[0; MOST_RECORDS][..groups.len()], count),
+            _ => {}
         }
-        let mut states = table.column(index);
-        for (group, &(count, sum)) in (0..).zip(self.totals.as_ref()?).filter(|(_, (count, _))| *count > 0) {
-            let total = summed.map_or(State::Count(count), |_| State::Sum(Sum::new(Decimal::small(sum, scale))));
-            states.get(group).merge(&total);
+        let extremes = match measure.function {
+            Function::Least => fold(groups, terms, count, i64::MAX, i64::min, i64::min),
+            Function::Greatest => fold(groups, terms, count, i64::MIN, i64::max, i64::max),
+            _ => Vec::new(),
+        };
+        let (mut states, number) = (table.column(index), |units| Decimal::small(units, scale));
+        for (group, &(count, sum)) in self.totals.as_ref()?.iter().enumerate().filter(|(_, (count, _))| *count > 0) {
+            states.get(group as u32).merge(&match measure.function {
+                Function::Sum => State::Sum(Sum::new(number(sum))),
+                Function::Least => State::Least(number(extremes[group])),
+                Function::Greatest => State::Greatest(number(extremes[group])),
+                _ => State::Count(count),
+            });
         }
         Some(())
     }
 }
 
-/// `None` if a term is too large.
-fn totals(groups: &[u32], terms: &[i64], count: usize) -> Option<Vec<(u64, i64)>> {
-    let (mut lanes, mut sizes) = (vec![[0i64; LANES]; count], 0);
-    let mut add = |groups: &[u32], terms: &[i64]| {
+/// Folds the terms of each of `count` groups with `add`, and then its lanes with `join`.
+#[inline(always)]
+fn fold(
+    groups: &[u32],
+    terms: &[i64],
+    count: usize,
+    start: i64,
+    mut add: impl FnMut(i64, i64) -> i64,
+    join: fn(i64, i64) -> i64,
+) -> Vec<i64> {
+    let mut lanes = vec![[start; LANES]; count];
+    let mut take = |groups: &[u32], terms: &[i64]| {
         for (lane, (&group, &term)) in groups.iter().zip(terms).enumerate() {
-            let total = &mut lanes[group as usize][lane];
-            *total = total.wrapping_add(term).wrapping_add(1 << SUM_BITS);
-            sizes |= term.wrapping_add(1 << TERM_BITS);
+            let own = &mut lanes[group as usize][lane];
+            *own = add(*own, term);
         }
     };
     let ((groups, last_groups), (terms, last_terms)) = (groups.as_chunks::<LANES>(), terms.as_chunks::<LANES>());
-    groups.iter().zip(terms).for_each(|(groups, terms)| add(groups, terms));
-    add(last_groups, last_terms);
+    groups.iter().zip(terms).for_each(|(groups, terms)| take(groups, terms));
+    take(last_groups, last_terms);
+    lanes.into_iter().map(|own| own.into_iter().fold(start, join)).collect()
+}
+
+/// `None` if a term is too large.
+fn totals(groups: &[u32], terms: &[i64], count: usize) -> Option<Vec<(u64, i64)>> {
+    let mut sizes = 0;
+    let add = |total: i64, term: i64| {
+        sizes |= term.wrapping_add(1 << TERM_BITS);
+        total.wrapping_add(term).wrapping_add(1 << SUM_BITS)
+    };
+    let totals = fold(groups, terms, count, 0, add, i64::wrapping_add);
     let split = |total: i64| {
         let count = (total + (1 << (SUM_BITS - 1))) >> SUM_BITS;
         (count as u64, total - (count << SUM_BITS))
     };
-    (sizes >> (TERM_BITS + 1) == 0).then(|| lanes.iter().map(|own| split(own.iter().sum())).collect())
+    (sizes >> (TERM_BITS + 1) == 0).then(|| totals.into_iter().map(split).collect())
 }
 
 #[cfg(test)]

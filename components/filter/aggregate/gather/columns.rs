@@ -42,6 +42,13 @@ struct Known {
     codes: Vec<u32>,
 }
 
+/// Those of a batch, if there are windows: each record's, the pane of the earliest, and the latest.
+struct Times<'a> {
+    all: &'a [i64],
+    pane: Range<i64>,
+    last: i64,
+}
+
 impl Columns {
     /// `None` if every batch must come as records.
     pub fn new(gatherer: &Gatherer) -> Option<Columns> {
@@ -105,11 +112,17 @@ impl Columns {
             }
             times = &self.times.items.units[..batch.len()];
         }
-        if times.iter().min().is_some_and(|&first| gatherer.enter_pane(first).is_err()) {
+        let (first, last) = times.iter().fold((i64::MAX, i64::MIN), |(low, high), &own| (low.min(own), high.max(own)));
+        if !times.is_empty() && gatherer.enter_pane(first).is_err() {
             return Ok(false);
         }
         let (known, keys) = (&mut self.known, &mut self.keys);
-        if !known.combine(batch, &self.fields, times, gatherer.pane.clone(), table.generation)? {
+        if !known.combine(
+            batch,
+            &self.fields,
+            Times { all: times, pane: gatherer.pane.clone(), last },
+            table.generation,
+        )? {
             let written = write_keys(batch, keys, times.iter().copied(), gatherer)?;
             written.then(|| table.find_all(Probe::each(&gatherer.pending.keys), &mut gatherer.pending.groups));
             return Ok(written);
@@ -159,13 +172,11 @@ fn write_keys(
 
 impl Known {
     /// Numbers each record's combination, unless a field has no dictionary or there could be too many.
-    /// `pane` is that of the earliest time.
     fn combine(
         &mut self,
         batch: &Columnar,
         fields: &[Field],
-        times: &[i64],
-        pane: Range<i64>,
+        Times { all: times, pane, last }: Times,
         generation: u64,
     ) -> Result<bool> {
         let Known { basis, groups, combinations, codes } = self;
@@ -184,8 +195,8 @@ impl Known {
             combinations.clear();
             combinations.resize(batch.len(), 0);
         }
-        let (width, last) = ((pane.end - pane.start).max(1), times.iter().max());
-        let panes = |start: i64| last.map_or(1, |last| ((last - start) / width + 1) as usize);
+        let width = (pane.end - pane.start).max(1);
+        let panes = |start: i64| if times.is_empty() { 1 } else { ((last - start) / width + 1) as usize };
         let fits = |start: i64| start <= pane.start && panes(start) <= MOST / count;
         if !fits(pane.start) {
             return Ok(false);
@@ -198,8 +209,11 @@ impl Known {
         // Most times lie in the pane of the earliest, and need no division.
         let place = |time: i64| ((time - basis.2) / width) as u32 * count as u32;
         let earliest = place(pane.start);
-        for (own, &time) in combinations.iter_mut().zip(times) {
-            *own += if time < pane.end { earliest } else { place(time) };
+        if last >= pane.end {
+            let each = combinations.iter_mut().zip(times);
+            each.for_each(|(own, &time)| *own += if time < pane.end { earliest } else { place(time) });
+        } else if earliest > 0 {
+            combinations.iter_mut().for_each(|own| *own += earliest);
         }
         Ok(true)
     }
