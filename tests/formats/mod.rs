@@ -4,9 +4,15 @@ mod columns;
 mod files;
 mod json;
 #[cfg(feature = "parquet")]
+mod parquet_columns;
+#[cfg(feature = "parquet")]
+mod parquet_files;
+#[cfg(feature = "parquet")]
 mod parquet_input;
 #[cfg(feature = "parquet")]
 mod parquet_output;
+#[cfg(all(feature = "aws", feature = "parquet"))]
+mod parquet_remote;
 #[cfg(feature = "parquet")]
 mod parquet_sieves;
 mod paths;
