@@ -13,6 +13,7 @@ mod key_set;
 mod measure;
 mod pending;
 mod plan;
+mod relay;
 mod report;
 mod saved;
 mod sketch;
@@ -232,17 +233,19 @@ impl MergeFilter for Aggregate {
         }
         let open = self.store.sibling(self.gatherer.width());
         let all = std::mem::replace(&mut self.store, open);
-        let mut release = Release::new(&mut self.report, all.sibling(0), out);
         self.gatherer.due = i64::MAX;
-        self.windows.drain(all, &mut |key, states| match self.windows.split(key, states).0.end {
-            end if end <= emitted => Ok(()),
-            end if end <= closing => release.add(key, states),
-            end => {
-                self.gatherer.due = self.gatherer.due.min(end);
-                self.store.merge(key, states)
-            }
-        })?;
-        release.finish()
+        relay::run(out, &self.report.fields.clone(), |relay| {
+            let mut release = Release::new(&mut self.report, all.sibling(0), relay);
+            self.windows.drain(all, &mut |key, states| match self.windows.split(key, states).0.end {
+                end if end <= emitted => Ok(()),
+                end if end <= closing => release.add(key, states),
+                end => {
+                    self.gatherer.due = self.gatherer.due.min(end);
+                    self.store.merge(key, states)
+                }
+            })?;
+            release.finish()
+        })
     }
 
     fn save(&mut self, journal: &mut Journal) -> Result<()> {

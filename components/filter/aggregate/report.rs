@@ -2,11 +2,12 @@
 
 use std::collections::BinaryHeap;
 
-use processor::{Emitter, Field, Reason, Result, Verdict};
+use processor::{Field, Reason, Result};
 use smallvec::SmallVec;
 
 use super::key;
 use super::measure::Measure;
+use super::relay::Relay;
 use super::state::State;
 use super::store::Store;
 use super::window::Windows;
@@ -35,9 +36,9 @@ pub struct Report {
 }
 
 /// The records of one release, while they are made.
-pub struct Release<'a, 'b> {
+pub struct Release<'a> {
     report: &'a mut Report,
-    out: &'a mut Emitter<'b>,
+    out: &'a mut Relay,
     /// Each rank with its row attached. Sorting by key is what a store does, on disk if need be.
     sorted: Store,
     /// The best ranks so far of the current window.
@@ -63,8 +64,8 @@ impl Quota {
     }
 }
 
-impl<'a, 'b> Release<'a, 'b> {
-    pub fn new(report: &'a mut Report, sorted: Store, out: &'a mut Emitter<'b>) -> Self {
+impl<'a> Release<'a> {
+    pub fn new(report: &'a mut Report, sorted: Store, out: &'a mut Relay) -> Self {
         let buffers = vec![Vec::new(); report.keys.len() + report.measures.len()];
         let (shortlist, quota, rank, row) = Default::default();
         Release { report, out, sorted, shortlist, quota, buffers, rank, row }
@@ -73,12 +74,12 @@ impl<'a, 'b> Release<'a, 'b> {
     /// Takes a group. They must come in the order of their keys.
     pub fn add(&mut self, key: &[u8], states: &[State]) -> Result<()> {
         let (window, fault) = self.render(key, states);
-        let Report { fields, order, limit, .. } = &*self.report;
+        let Report { order, limit, .. } = &*self.report;
         if fault.is_some() {
-            return emit(self.out, fields, &self.row, fault);
+            return self.out.emit(&self.row, fault);
         }
         if order.is_empty() {
-            return if self.quota.take(window, *limit) { emit(self.out, fields, &self.row, None) } else { Ok(()) };
+            return if self.quota.take(window, *limit) { self.out.emit(&self.row, None) } else { Ok(()) };
         }
         self.rank.extend_from_slice(key);
         if *limit <= SHORTLIST {
@@ -100,7 +101,7 @@ impl<'a, 'b> Release<'a, 'b> {
     /// Emits the rows that waited to be ordered.
     pub fn finish(mut self) -> Result<()> {
         self.sorted.drain(&mut |rank, _| match self.quota.take(key::read_time(rank), self.report.limit) {
-            true => emit(self.out, &self.report.fields, key::attached(rank), None),
+            true => self.out.emit(key::attached(rank), None),
             false => Ok(()),
         })
     }
@@ -141,11 +142,4 @@ impl<'a, 'b> Release<'a, 'b> {
 fn noted<'a>(fault: &mut Option<Reason>, why: impl Into<Reason>) -> Value<'a> {
     fault.get_or_insert(why.into());
     Value::Null
-}
-
-fn emit(out: &mut Emitter, fields: &[Field], row: &[u8], fault: Option<Reason>) -> Result<()> {
-    out.emit(|record| {
-        fields.iter().zip(list::items(row)).for_each(|(&field, value)| record.set(field, value));
-        fault.map_or(Verdict::Keep, Verdict::Reject)
-    })
 }
