@@ -128,6 +128,25 @@ JOBS = {
         ("parquet",),
         read() + apply("Aggregate", By=["country"], Values=["count(*) AS n", "sum(price) AS total"]) + write(),
     ),
+    "parquet-report": Job(
+        "Filter Parquet, and compute four figures by hour and country",
+        ("parquet",),
+        read()
+        + apply("Where", Expr="kind <> 'view' AND price > 100")
+        + apply(
+            "Aggregate",
+            Window="1h",
+            Time="ts",
+            By=["country"],
+            Values=["count(*) AS n", "sum(price * 3 + status) AS cost", "min(price) AS low", "max(price) AS high"],
+        )
+        + write(),
+    ),
+    "all-unique": Job(
+        "Count by 4 million keys, which spill to disk",
+        ("sales",),
+        read(SALES) + apply("Aggregate", By=["id"], Values=["count(*) AS n"]) + write(),
+    ),
     "many-groups": Job(
         "Count by 200,000 buyers",
         ("sales",),

@@ -4,7 +4,7 @@ A child's peak memory starts from its parent's, so this process does nothing lar
 """
 
 import os
-import signal
+import select
 import statistics
 import subprocess
 import sys
@@ -18,6 +18,8 @@ from jobs import JOBS, PAIRS, Job, Variant
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("DuckDB", "Polars")
+# A job that one contender does within so many seconds is timed so many times as often.
+SHORT, REPEATS = 0.15, 5
 
 
 class Failure(Exception):
@@ -39,24 +41,27 @@ class Bench:
     data: Path
     runs: int
     patience: int
+    # Only a child that is forked shows its own peak memory, but forking takes about 2 ms.
+    forks: bool = False
 
     def call(self, command: list, folder: Path, cores: int | None = None) -> tuple[Figures, str]:
         """The figures of a whole process, and what it printed."""
-
-        def restrict() -> None:
-            signal.alarm(self.patience)
-            if cores:
-                os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-
+        usable, hook = os.sched_getaffinity(0), (lambda: None) if self.forks else None
+        out = open(os.memfd_create("printed"), "w+")
+        os.sched_setaffinity(0, sorted(usable)[:cores])
         os.sync()
         start = time.perf_counter()
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True, preexec_fn=restrict) as child:
-            printed = child.stdout.read()
+        with out, subprocess.Popen(command, cwd=folder, stdout=out, preexec_fn=hook) as child:
+            os.sched_setaffinity(0, usable)
+            with open(os.pidfd_open(child.pid), "rb") as end:
+                if not select.select([end], [], [], self.patience)[0]:
+                    child.kill()
+                    raise TimeoutError
             _, status, usage = os.wait4(child.pid, 0)
             seconds = time.perf_counter() - start
             child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode == -signal.SIGALRM:
-            raise TimeoutError
+            out.seek(0)
+            printed = out.read()
         if child.returncode:
             raise Failure(f"ended with status {child.returncode}")
         return Figures(seconds, usage.ru_maxrss * 1024), printed
@@ -95,13 +100,15 @@ class Bench:
         return dict([ours(JOBS[name], Variant("processor"))], **peers)
 
     def compare(self, name: str) -> dict[str, Figures | str]:
-        """Each contender's median time and highest memory, or the reason for which it has none."""
-        contenders = self.contenders(name)
+        """Each contender's median time and its memory, or the reason for which it has none."""
+        contenders = replace(self, forks=True).contenders(name)
         runs: dict[str, list[Figures]] = {label: [] for label in contenders}
         excuses: dict[str, str] = {}
         digests: dict[str, tuple[int, int]] = {}
         most = max(copies for _, copies in contenders.values())
-        for _ in range(self.runs):
+        for turn in range(1 + self.runs * REPEATS):
+            if turn > self.runs and min(own[0].seconds for own in runs.values() if own) > SHORT:
+                break
             for label, (run, copies) in contenders.items():
                 if label in excuses:
                     continue
@@ -123,6 +130,7 @@ class Bench:
                     if label not in digests:
                         count, checksum = subprocess.check_output([self.python, HERE / "digest.py", out]).split()
                         digests[label] = (int(count) * most // copies, int(checksum) * most // copies)
+            contenders = self.contenders(name)
         if len(digests) < 2 or len(set(digests.values())) > 1 or (0, 0) in digests.values():
             raise Failure(f"the results do not agree; records and checksums: {digests}")
         print(f"{name}: the results agree", file=sys.stderr)
@@ -130,5 +138,5 @@ class Bench:
 
 
 def summarize(runs: list[Figures]) -> Figures:
-    seconds = statistics.median(run.seconds for run in runs)
-    return Figures(seconds, max(run.peak_bytes for run in runs), runs[0].output_bytes)
+    """The first run gives the sizes, and the others the time."""
+    return replace(runs[0], seconds=statistics.median(run.seconds for run in runs[1:]))

@@ -79,6 +79,12 @@ def in_duckdb(job: str, data: str) -> Callable[[], object] | None:
         "parquet-groups": to_file(
             "SELECT country, count(*), sum(price) FROM read_parquet(getvariable('files')) GROUP BY ALL"
         ),
+        "parquet-report": to_file(
+            f"""SELECT {text_of("start")}, * EXCLUDE (start) FROM (
+                    SELECT ts // 3600 * 3600 AS start, country, count(*), sum(price * 3 + status), min(price), max(price)
+                    FROM read_parquet(getvariable('files')) WHERE kind <> 'view' AND price > 100 GROUP BY ALL)"""
+        ),
+        "all-unique": to_file(f"SELECT id, count(*) FROM {csv(SALES)} GROUP BY ALL"),
         "many-groups": to_file(f"SELECT buyer, count(*) FROM {csv(SALES)} GROUP BY ALL"),
         "distinct": to_file(f"SELECT country, count(DISTINCT buyer) FROM {csv(SALES)} GROUP BY ALL"),
         "logs": to_file(
@@ -166,6 +172,16 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
         "kilobyte": lambda: to(csv(RATINGS, header=True).filter(col("stars").cast(pl.Float64) >= 1)),
         "parquet-in": lambda: purchases(pl.scan_parquet(files)),
         "parquet-groups": lambda: to(pl.scan_parquet(files).group_by("country").agg(pl.len(), col("price").sum())),
+        "parquet-report": lambda: to(
+            pl.scan_parquet(files)
+            .filter((col("kind") != "view") & (col("price") > 100))
+            .group_by(col("ts") // 3600 * 3600, "country")
+            .agg(
+                pl.len(), cost=(col("price") * 3 + col("status")).sum(), low=col("price").min(), high=col("price").max()
+            )
+            .with_columns(pl.from_epoch("ts").dt.strftime(RFC_3339))
+        ),
+        "all-unique": lambda: to(csv(SALES).group_by("id").len()),
         "many-groups": lambda: to(csv(SALES).group_by("buyer").len()),
         "distinct": lambda: to(csv(SALES).group_by("country").agg(col("buyer").n_unique())),
         "logs": lambda: to(

@@ -66,10 +66,11 @@ def chart(results: dict[str, Result]) -> str:
     for row, (value, name) in enumerate(leads):
         y, length = top + row * step, min(value, longest) * unit
         colour = "#2f81f7" if value >= 1 else "#d1782c"
+        label = f"{'… ' * (value > longest)}{value:.{2 if value < 1.1 else 1}f}×"
         parts += [
             f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{name}</text>',
             f'<rect x="{left}" y="{y}" width="{length:.1f}" height="15" rx="2" fill="{colour}"/>',
-            f'<text x="{left + max(length, unit) + 6:.1f}" y="{y + 12}">{"… " * (value > longest)}{value:.1f}×</text>',
+            f'<text x="{left + max(length, unit) + 6:.1f}" y="{y + 12}">{label}</text>',
         ]
     parts += [
         f'<path d="M{left + unit:.1f} {top - 8}V{bottom}" stroke="#7d8590" stroke-dasharray="3"/>',

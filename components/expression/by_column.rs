@@ -4,7 +4,7 @@
 //! computed once for each entry. Every argument is computed for every record, even where SQL would not
 //! get to it. So a failure need not be a reject: it only means that the batch must be read as records.
 
-use processor::{Columnar, Dictionary, Field, Result};
+use processor::{Columnar, Dictionary, Field, Numbers, Result};
 use smallvec::SmallVec;
 
 use super::convert::{PLAIN_SECONDS, SECOND};
@@ -145,16 +145,8 @@ fn read(batch: &Columnar, field: Field, kind: Type, mark: u8, out: &mut Vector) 
         Type::Number if mark == b'.' && batch.numbers(field, items)? => {}
         Type::Float if mark == b'.' && batch.floats(field, items)? => tagged(&mut items.scales, tag::FLOAT),
         Type::Timestamp if batch.times(field, items)? => tagged(&mut items.scales, tag::TIMESTAMP),
-        Type::Timestamp
-            if batch.numbers(field, items)?
-                && items
-                    .units
-                    .iter()
-                    .zip(&items.scales)
-                    .all(|(own, &scale)| scale == 0 && PLAIN_SECONDS.contains(own)) =>
-        {
-            items.units.iter_mut().for_each(|seconds| *seconds *= SECOND);
-            tagged(&mut items.scales, tag::TIMESTAMP);
+        Type::Timestamp if batch.numbers(field, items)? && seconds_to_times(items) => {
+            tagged(&mut items.scales, tag::TIMESTAMP)
         }
         Type::Field | Type::Text => return Ok(out.set_texts(&batch.texts(field)?, batch.len()).is_some()),
         _ => {
@@ -164,6 +156,17 @@ fn read(batch: &Columnar, field: Field, kind: Type, mark: u8, out: &mut Vector) 
         }
     }
     Ok(true)
+}
+
+/// Returns whether they all were plain Unix seconds.
+fn seconds_to_times(numbers: &mut Numbers) -> bool {
+    // A number out of range sets the sign bit.
+    let mut signs = 0;
+    for own in &mut numbers.units {
+        signs |= *own | own.wrapping_sub(PLAIN_SECONDS.start) | (PLAIN_SECONDS.end - 1).wrapping_sub(*own);
+        *own = own.wrapping_mul(SECOND);
+    }
+    signs >= 0 && numbers.scales.iter().fold(0, |all, scale| all | scale) == 0
 }
 
 impl ByEntry {

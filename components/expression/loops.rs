@@ -70,9 +70,8 @@ impl Loop {
                 Some(scales[0] + scales[1]).filter(|&scale| scale <= MAX_SCALE)
             }
             Loop::Compare([less, equal, greater]) => {
-                let answer = |one, other| {
-                    ((less & (one < other) | equal & (one == other) | greater & (one > other)).into(), false)
-                };
+                let answers = [less, equal, greater].map(i64::from);
+                let answer = |one: i64, other| (answers[(one.cmp(&other) as i8 + 1) as usize], false);
                 each(sides, factors, out, answer).map(|()| tag::BOOL)
             }
             Loop::Until(_) => None,
@@ -80,14 +79,23 @@ impl Loop {
     }
 }
 
-/// `apply` also says whether it has overflowed.
+/// Applies an operator to the sides times their factors. It also says whether it has overflowed.
 #[inline(always)]
 fn each(sides: [&[i64]; 2], factors: [i64; 2], out: &mut [i64], apply: impl Fn(i64, i64) -> (i64, bool)) -> Option<()> {
+    let scaled = |one: i64, other: i64| {
+        let ((one, first), (other, second)) = (one.overflowing_mul(factors[0]), other.overflowing_mul(factors[1]));
+        let (result, third) = apply(one, other);
+        (result, first | second | third)
+    };
+    if factors == [1, 1] { fill(sides, out, &apply) } else { fill(sides, out, scaled) }
+}
+
+#[inline(always)]
+fn fill(sides: [&[i64]; 2], out: &mut [i64], apply: impl Fn(i64, i64) -> (i64, bool)) -> Option<()> {
     let mut overflowed = false;
-    for ((own, left), right) in out.iter_mut().zip(sides[0]).zip(sides[1]) {
-        let ((left, first), (right, second)) = (left.overflowing_mul(factors[0]), right.overflowing_mul(factors[1]));
-        let (result, third) = apply(left, right);
-        (*own, overflowed) = (result, overflowed | first | second | third);
+    for ((own, &left), &right) in out.iter_mut().zip(sides[0]).zip(sides[1]) {
+        let (result, too_large) = apply(left, right);
+        (*own, overflowed) = (result, overflowed | too_large);
     }
     (!overflowed).then_some(())
 }

@@ -2,7 +2,6 @@
 
 mod binder;
 mod chunker;
-#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
 mod columnar;
 mod csv;
 mod gzip;

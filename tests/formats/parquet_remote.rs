@@ -53,7 +53,7 @@ fn several_large_objects_are_each_read_once_and_in_order() {
     let (proxy, bucket) = (Proxy::to(moto().port), Bucket::new());
     let folder = Folder::new().env("AWS_ENDPOINT_URL", proxy.url());
     for (name, group) in [("a", 200), ("b", 3400), ("c", 900), ("d", 200)] {
-        bucket.put(&format!("in/{name}.parquet"), &large(group));
+        bucket.put(&format!("in/{name}.parquet"), large(group));
     }
     let trim = "[[filter]]\nname = 'Set'\nconfig.Values = [\"rtrim(long, 'x') AS long\"]\n";
     let expected: String = (0..3400).map(|row| format!("{row},{}\n", -row - 1)).collect();

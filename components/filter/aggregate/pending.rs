@@ -47,11 +47,11 @@ impl Pending {
     /// The same, once `groups` is filled. A state past those of the measures is a session's span.
     pub fn add(&mut self, measures: &[Measure], table: &mut Table) {
         let Pending { groups, inputs, places, scratch, .. } = self;
-        let (mut samples, mut tally) = (Samples { groups, inputs, places, scratch }, Tally::new(groups, inputs));
+        let (mut samples, mut tally) = (Samples { groups, inputs, places, scratch }, Tally::new(groups, inputs, table));
         for sums in [true, false] {
             let each = measures.iter().enumerate();
             for (index, measure) in each.filter(|(_, each)| matches!(each.function, Function::Sum) == sums) {
-                if tally.add(measure, index, table).is_none() {
+                if tally.as_mut().and_then(|tally| tally.add(measure, index, table)).is_none() {
                     table.held += measure.add(&mut table.column(index), &mut samples);
                 }
             }

@@ -54,16 +54,18 @@ pub fn merge(spills: Vec<Spill>, width: usize, limit: usize, visit: Visit) -> Re
     let mut cursors = BinaryHeap::new();
     for spill in &spills {
         let file = File::open(&spill.path).with_context(|| unreadable(&spill.path))?;
-        let mut cursor = Box::new(Cursor { key: Vec::new(), reader: BufReader::with_capacity(BUFFER, file), spill });
+        let mut cursor =
+            Box::new(Cursor { head: 0, key: Vec::new(), reader: BufReader::with_capacity(BUFFER, file), spill });
         if cursor.advance()? {
             cursors.push(cursor);
         }
     }
     let (mut key, mut encoded, mut states) = (Vec::new(), Vec::new(), vec![State::Empty; width]);
     while let Some(first) = cursors.peek() {
+        let head = first.head;
         key.clone_from(&first.key);
         states.fill(State::Empty);
-        while let Some(mut cursor) = cursors.peek_mut().filter(|cursor| cursor.key == key) {
+        while let Some(mut cursor) = cursors.peek_mut().filter(|cursor| cursor.head == head && cursor.key == key) {
             let Cursor { reader, spill, .. } = &mut **cursor;
             let read = read_item(reader, &mut encoded).and_then(|()| table::decode(&encoded, &mut states));
             read.with_context(|| unreadable(&spill.path))?;
@@ -97,6 +99,8 @@ fn unreadable(path: &Path) -> String {
 
 /// A file that has been read up to the end of a key. Its states stay on disk until their turn.
 struct Cursor<'a> {
+    /// The key's first bytes, which settle most comparisons.
+    head: u128,
     key: Vec<u8>,
     reader: BufReader<File>,
     spill: &'a Spill,
@@ -108,7 +112,12 @@ impl Cursor<'_> {
         let mut read = || -> Result<bool> {
             Ok(!self.reader.fill_buf()?.is_empty() && read_item(&mut self.reader, &mut self.key).map(|()| true)?)
         };
-        read().with_context(|| unreadable(&self.spill.path))
+        let more = read().with_context(|| unreadable(&self.spill.path))?;
+        let length = self.key.len();
+        self.key.extend_from_slice(&[0; 16]);
+        self.head = u128::from_be_bytes(*self.key.first_chunk().expect("they were added"));
+        self.key.truncate(length);
+        Ok(more)
     }
 }
 
@@ -122,7 +131,7 @@ fn read_item(reader: &mut BufReader<File>, item: &mut Vec<u8>) -> Result<()> {
 /// Reversed, as the heap gives its greatest first.
 impl Ord for Cursor<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        other.key.cmp(&self.key)
+        other.head.cmp(&self.head).then_with(|| other.key.cmp(&self.key))
     }
 }
 

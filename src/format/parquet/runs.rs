@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::buffer::Buffer;
 use super::plain::NULL;
 
 /// Every method gives `None` if the runs end too early.
@@ -46,6 +47,14 @@ impl<'a> Runs<'a> {
 
     /// Replaces each place by its number. They ascend within `span`, but for any `NULL`, which stays.
     pub fn replace(self, span: Range<usize>, places: &mut [u32]) -> Option<()> {
+        if places.len() >= span.len() / 6 {
+            let mut all = Buffer::new(span.len());
+            self.read(span.start, &mut all)?;
+            let number =
+                |place: u32| all.get((place as usize).wrapping_sub(span.start)).map_or(NULL, |&own| own.min(NULL - 1));
+            places.iter_mut().for_each(|place| *place = number(*place));
+            return Some(());
+        }
         let (mut start, mut places) = (span.start, places.iter_mut().filter(|place| **place != NULL).peekable());
         self.walk(span, |run, length| {
             while let Some(place) = places.next_if(|place| (**place as usize) < start + length) {
@@ -168,7 +177,7 @@ mod tests {
                 assert_eq!(found, numbers[first..][..found.len()]);
                 let span = first..first + found.len();
                 let pick = |place| if random.bool() { NULL } else { place as u32 };
-                let places: Vec<u32> = span.clone().step_by(3).map(pick).collect();
+                let places: Vec<u32> = span.clone().step_by(1 + first % 12).map(pick).collect();
                 let mut replaced = places.clone();
                 runs.replace(span, &mut replaced).unwrap();
                 assert!(places.iter().map(|&place| numbers.get(place as usize).unwrap_or(&NULL)).eq(&replaced));

@@ -147,6 +147,17 @@ impl Kept {
                 passed |= ((eight & 0x0101_0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * at);
                 seen |= eight;
             }
+            // Where most pass, each row is written, and then counted or not.
+            if passed.count_ones() > 24
+                && let Some(room) = rows[count..].first_chunk_mut::<64>()
+            {
+                let mut found = 0;
+                for (&verdict, at) in verdicts.iter().zip(0..64) {
+                    room[found % 64] = first + at;
+                    found += usize::from(verdict & PASSES);
+                }
+                (count, passed) = (count + found, 0);
+            }
             while passed != 0 {
                 rows[count] = first + passed.trailing_zeros();
                 (count, passed) = (count + 1, passed & (passed - 1));
