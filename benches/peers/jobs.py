@@ -157,6 +157,11 @@ JOBS = {
         ("sales",),
         read(SALES) + apply("Aggregate", By=["country"], Values=["count(DISTINCT buyer) AS n"]) + write(),
     ),
+    "small-sets": Job(
+        "Count each buyer's distinct countries",
+        ("sales",),
+        read(SALES) + apply("Aggregate", By=["buyer"], Values=["count(DISTINCT country) AS n"]) + write(),
+    ),
     "logs": Job(
         "Requests and bytes by hour and status in nginx logs",
         ("logs",),

@@ -81,12 +81,14 @@ def in_duckdb(job: str, data: str) -> Callable[[], object] | None:
         ),
         "parquet-report": to_file(
             f"""SELECT {text_of("start")}, * EXCLUDE (start) FROM (
-                    SELECT ts // 3600 * 3600 AS start, country, count(*), sum(price * 3 + status), min(price), max(price)
+                    SELECT ts // 3600 * 3600 AS start, country, count(*), sum(price * 3 + status),
+                           min(price), max(price)
                     FROM read_parquet(getvariable('files')) WHERE kind <> 'view' AND price > 100 GROUP BY ALL)"""
         ),
         "all-unique": to_file(f"SELECT id, count(*) FROM {csv(SALES)} GROUP BY ALL"),
         "many-groups": to_file(f"SELECT buyer, count(*) FROM {csv(SALES)} GROUP BY ALL"),
         "distinct": to_file(f"SELECT country, count(DISTINCT buyer) FROM {csv(SALES)} GROUP BY ALL"),
+        "small-sets": to_file(f"SELECT buyer, count(DISTINCT country) FROM {csv(SALES)} GROUP BY ALL"),
         "logs": to_file(
             f"""SELECT {text_of("start")}, * EXCLUDE (start) FROM (
                     SELECT epoch_ms(strptime("time" || zone, '{LOG_TIME}')) // 3600000 * 3600 AS start, status,
@@ -184,6 +186,7 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
         "all-unique": lambda: to(csv(SALES).group_by("id").len()),
         "many-groups": lambda: to(csv(SALES).group_by("buyer").len()),
         "distinct": lambda: to(csv(SALES).group_by("country").agg(col("buyer").n_unique())),
+        "small-sets": lambda: to(csv(SALES).group_by("buyer").agg(col("country").n_unique())),
         "logs": lambda: to(
             csv(LOG, ("bytes",), delim=" ")
             .group_by(hour, "status")

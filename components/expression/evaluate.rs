@@ -127,14 +127,8 @@ impl Expression {
     /// the usual values without building a [`Value`].
     #[inline(always)]
     pub fn text_of<'a>(&self, kind: Type, record: RecordRef<'a>) -> Option<&'a [u8]> {
-        self.field_as(kind).map(|field| record.get(field))
-    }
-
-    /// The field that [`Expression::text_of`] reads.
-    #[inline(always)]
-    pub fn field_as(&self, kind: Type) -> Option<Field> {
         match self.node {
-            Node::Field(field, _) if self.kind == kind => Some(field),
+            Node::Field(field, _) if self.kind == kind => Some(record.get(field)),
             _ => None,
         }
     }

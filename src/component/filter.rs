@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::format::ascend;
+use crate::format::{Slice, ascend};
 use crate::record::{Batch, View};
 use crate::{Columnar, Journal, Reason, Record, Result, Run, Setup};
 
@@ -188,6 +188,8 @@ impl Emitter<'_> {
     /// The error is that of a later stage, and should be passed on.
     #[inline]
     pub fn emit(&mut self, fill: impl FnOnce(&mut Record) -> Verdict) -> Result<()> {
+        // The rows of a slice come first, even if they have not been needed yet.
+        Slice::frame(self.batch);
         let line = match self.spill {
             Some(_) => self.batch.rows.len() as u32,
             None => self.batch.rows.last().map_or(0, |row| row.line),

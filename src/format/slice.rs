@@ -237,6 +237,7 @@ impl Slice {
     }
 
     /// Gives a batch the rows of its slice, with every field empty, unless it has rows.
+    #[inline]
     pub fn frame(batch: &mut Batch) {
         let Some(slice) = batch.slice.as_ref().filter(|_| batch.rows.is_empty()) else { return };
         let row = |(mark, place)| Row { line: place - slice.span.start, mark: mark as u32, width: 1, ..Row::default() };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use processor::{Columnar, Field, Filter, Numbers, Record, Result, Setup, Verdict, Verdicts};
+use processor::{Columnar, Emitter, Field, Filter, Numbers, Record, Result, Setup, Verdict, Verdicts};
 use serde_json::json;
 
 use super::copy;
@@ -110,6 +110,11 @@ impl Filter for Thousands {
         let stored = batch.numbers(self.0, &mut numbers)?;
         let kept = (0..).zip(numbers.units).filter(|(_, n)| n % 1000 == 0).map(|(at, _)| at);
         Ok(stored.then(|| Verdicts::Keep(kept.collect())))
+    }
+
+    /// What it emits must not take the place of the stored rows.
+    fn end_batch(&mut self, out: &mut Emitter) -> Result<()> {
+        out.emit(|_| Verdict::Drop)
     }
 
     fn process(&mut self, _: &mut Record) -> Verdict {

@@ -17,6 +17,12 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     let _ = (items, index);
 }
 
+/// The same for both ends of a value.
+#[inline(always)]
+pub fn prefetch_whole<T>(value: &T) {
+    (0..2).for_each(|end| prefetch(std::slice::from_ref(value), end));
+}
+
 /// A bit for each of the numbers that equals `wanted`.
 #[inline(always)]
 pub fn equal(numbers: &[u32; 8], wanted: u32) -> u32 {

@@ -7,11 +7,10 @@ use super::key_set::{KeySet, Probe, STEP};
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
 use super::table::Column;
-use crate::components::expression::Vector;
 use crate::components::expression::convert::Refusal;
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
-use crate::components::expression::{Type, Value, list, tag};
+use crate::components::expression::{Type, Value, Vector, list, tag};
 
 /// One call of an aggregate function. Its inputs are indexes into the values computed for a record.
 #[derive(Clone)]
@@ -156,6 +155,9 @@ impl Measure {
             if let state @ State::Empty = states.get(group) {
                 *state = State::Set(Box::default());
                 grown += state.size();
+            }
+            if states.is_large() {
+                states.get(group).ask_for();
             }
             list::push_with(keys, |out| {
                 if !input.padded(at).is_some_and(|(padded, length)| key::write_short(padded, length, out)) {

@@ -1,12 +1,11 @@
 //! `GROUP BY`, over the whole input or in windows.
 //!
-//! Each worker gathers groups in its own [`Store`]. At a checkpoint the whole takes them over and,
-//! if a window has ended, walks all its groups in key order: it emits those that are complete and
-//! keeps the rest.
+//! Each worker gathers groups in its own [`Store`], from records or from columns. At a checkpoint the
+//! whole takes them over and, if a window has ended, walks all its groups in key order: it emits those
+//! that are complete and keeps the rest.
 
 mod call;
 mod gather;
-mod index;
 mod intrinsics;
 mod key;
 mod key_set;
@@ -211,6 +210,8 @@ impl MergeFilter for Aggregate {
             self.store.table = table;
         } else {
             self.store.merge_all(&table)?;
+            // A whole that is over its budget will spill, and then be saved afresh.
+            self.saved.current &= self.store.table.size() <= self.store.budget;
             self.saved.changes.extend(self.saved.current.then_some(table));
         }
         self.gatherer.due = self.gatherer.due.min(std::mem::replace(&mut part.gatherer.due, i64::MAX));

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use super::intrinsics::{prefetch, prefetch_whole};
 use super::key_set::KeySet;
 use super::sketch::{Histogram, SmallestHashes};
 use super::sum::{FloatSum, Sum};
@@ -59,6 +60,24 @@ impl State {
         }
     }
 
+    /// Asks ahead for the start of what it holds outside itself.
+    #[inline]
+    pub fn ask_for(&self) {
+        match self {
+            State::First(bytes) | State::List(bytes) => prefetch(bytes, 0),
+            State::Set(set) => prefetch_whole(&**set),
+            _ => {}
+        }
+    }
+
+    /// The same for the first keys of a set, which can be found once that has come.
+    #[inline]
+    pub fn ask_for_keys(&self) {
+        if let State::Set(set) = self {
+            set.ask_for_few();
+        }
+    }
+
     /// The memory that it holds outside itself.
     #[inline]
     pub fn size(&self) -> usize {
@@ -66,7 +85,7 @@ impl State {
         match self {
             State::FloatSum(sum) => ALLOCATION + sum.size(),
             State::First(bytes) | State::List(bytes) => ALLOCATION + bytes.capacity(),
-            State::Set(set) => 4 * ALLOCATION + size_of::<KeySet>() + set.size(),
+            State::Set(set) => 3 * ALLOCATION + size_of::<KeySet>() + set.size(),
             State::Hashes(hashes) => ALLOCATION + hashes.size(),
             State::Histogram(histogram) => ALLOCATION + histogram.size(),
             _ => 0,

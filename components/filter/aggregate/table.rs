@@ -134,11 +134,18 @@ impl Table {
 
     /// The groups, in the order of their keys.
     pub fn sorted(&self) -> impl Iterator<Item = (&[u8], &[State])> {
-        const AHEAD: usize = 8;
+        const AHEAD: usize = 6;
         let order = self.keys.sorted();
         (0..order.len()).map(move |at| {
-            order.get(at + 2 * AHEAD).into_iter().for_each(|&place| self.keys.ask_for(place));
-            order.get(at + AHEAD).into_iter().for_each(|&place| self.ask_for(self.keys.number(place)));
+            // Each step asks for what the one before has led to.
+            let ahead = |steps: usize| order.get(at + steps * AHEAD).copied().into_iter();
+            ahead(4).for_each(|place| self.keys.ask_for(place));
+            ahead(3).for_each(|place| self.ask_for(self.keys.number(place)));
+            if self.held > 0 {
+                let states = |steps| ahead(steps).flat_map(|place| self.states(self.keys.number(place)));
+                states(2).for_each(State::ask_for);
+                states(1).for_each(State::ask_for_keys);
+            }
             (self.keys.key(order[at]), self.states(self.keys.number(order[at])))
         })
     }

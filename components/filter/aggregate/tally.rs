@@ -4,9 +4,8 @@ use super::measure::{Function, Measure};
 use super::state::State;
 use super::sum::Sum;
 use super::table::Table;
-use crate::components::expression::Vector;
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
-use crate::components::expression::tag;
+use crate::components::expression::{Vector, tag};
 
 /// Neighbouring records add to different copies of a group's totals, so that none waits for the last.
 const LANES: usize = 4;

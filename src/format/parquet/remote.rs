@@ -1,6 +1,7 @@
 //! Fetches some parts of a remote source. What has not been waited for is given up when this is dropped.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -9,17 +10,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::buffer::Buffer;
+use super::shared;
 use super::stored::{Held, Stored, temporary};
 use crate::record::Reader;
 use crate::{Ranges, Result};
 
-/// Parts are kept in memory up to so many bytes in all. The others go to temporary files.
+/// Parts are kept in memory up to so many bytes in all. The others go to a temporary file.
 const IN_MEMORY: u64 = 16 << 20;
 /// Ranges that are no further apart are fetched as one, since a request costs more than these bytes.
 const GAP: u64 = 256 << 10;
 
 pub(super) struct Remote {
     ranges: Ranges,
+    /// It has holes for the parts that are not in it, and is made when it is first needed.
+    file: Mutex<Option<Arc<File>>>,
     /// Those that have been asked for, by their ends. They do not overlap.
     parts: Mutex<BTreeMap<u64, Arc<Part>>>,
 }
@@ -33,12 +37,12 @@ struct Part {
 struct Progress {
     /// Until it is all held: where the rest starts, and its bytes.
     rest: Option<(u64, Reader)>,
-    held: Option<Held>,
+    memory: Option<Arc<Buffer<u8>>>,
 }
 
 impl Remote {
     pub fn new(ranges: Ranges) -> Remote {
-        Remote { ranges, parts: Mutex::default() }
+        Remote { ranges, file: Mutex::default(), parts: Mutex::default() }
     }
 
     /// Asks for some ranges, without waiting.
@@ -68,7 +72,7 @@ impl Remote {
                     let taken: u64 = parts.values().filter(|part| part.in_memory).map(|part| part.size()).sum();
                     let in_memory = taken + range.end - start <= IN_MEMORY;
                     let progress =
-                        Mutex::new(Progress { rest: Some((start, self.ranges.fetch(range.clone()))), held: None });
+                        Mutex::new(Progress { rest: Some((start, self.ranges.fetch(range.clone()))), memory: None });
                     parts.entry(range.end).or_insert(Arc::new(Part { range, in_memory, progress })).clone()
                 }
             };
@@ -83,7 +87,8 @@ impl Remote {
         let mut held = Vec::new();
         for range in ranges {
             for part in self.begin(range.clone()) {
-                held.push((part.range.clone(), part.read_to(range.end)?));
+                let file = (!part.in_memory).then(|| shared(&self.file, temporary)).transpose()?;
+                held.push((part.range.clone(), part.read_to(range.end, file)?));
             }
         }
         Ok(Stored::new(held, self.ranges.size()))
@@ -95,30 +100,24 @@ impl Part {
         self.range.end - self.range.start
     }
 
-    fn read_to(&self, end: u64) -> Result<Held> {
-        let Progress { rest, held } = &mut *self.progress.lock();
+    /// Without a file, it is read whole into memory.
+    fn read_to(&self, end: u64, file: Option<Arc<File>>) -> Result<Held> {
+        let Progress { rest, memory } = &mut *self.progress.lock();
         while let Some((at, reader)) = rest.as_mut().filter(|(at, _)| *at < end) {
             let length = (self.range.end - *at).min(if self.in_memory { IN_MEMORY } else { GAP });
             let mut piece = Buffer::new(length as usize);
-            if !self.in_memory && held.is_none() {
-                *held = Some(Held::File(temporary()?.into()));
-            }
-            let read = reader.read_exact(&mut piece).and_then(|()| match held {
-                Some(Held::File(file)) => file.write_all_at(&piece, *at),
-                _ => {
-                    *held = Some(Held::Memory(piece.into()));
-                    Ok(())
-                }
-            });
+            let read = reader
+                .read_exact(&mut piece)
+                .and_then(|()| file.as_ref().map_or(Ok(()), |file| file.write_all_at(&piece, *at)));
             // After a failure the reader's place is unknown, so it is given up.
             if let Err(error) = read {
                 *reader = Box::new(Failed(error.to_string()));
                 return Err(error.into());
             }
-            *at += length;
+            (*at, *memory) = (*at + length, file.is_none().then(|| piece.into()));
             rest.take_if(|(at, _)| *at == self.range.end);
         }
-        Ok(held.clone().expect("a part is not empty"))
+        Ok(file.map(Held::File).or(memory.clone().map(Held::Memory)).expect("a part is not empty"))
     }
 }
 

@@ -14,8 +14,7 @@ use super::pending::Pending;
 use super::sum::Sum;
 use super::table::Table;
 use super::window::Windows;
-use crate::components::expression::Vector;
-use crate::components::expression::{Expression, Row, Type, Value, convert};
+use crate::components::expression::{Expression, Row, Type, Value, Vector, convert};
 
 /// The event times that a batch may hold.
 #[derive(Clone)]
@@ -104,6 +103,10 @@ impl Gatherer {
         let whole = self.pending.keys.len();
         if let Err(reason) = self.read_key(record).and_then(|()| self.read_inputs(record)) {
             self.pending.keys.truncate(whole);
+            // Its texts stay until then.
+            if self.pending.is_full() {
+                self.flush(table);
+            }
             return Err(reason);
         }
         if self.needs_place {

@@ -3,20 +3,25 @@
 //! Finding a key takes two loads from anywhere in memory, the second waiting for the first. So each step
 //! is taken for many keys in turn, and asks ahead for what the next will read.
 
+mod index;
+mod probe;
+mod stored;
+
 use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::index::Index;
+use self::index::Index;
+pub use self::probe::Probe;
+use self::probe::{HEAD, head};
 use super::intrinsics::prefetch;
 
 /// A key starts at a multiple of so many bytes. Its place counts those.
 const UNIT: usize = 4;
-/// So many of a key's bytes are hashed and compared as one word.
-const HEAD: usize = 16;
 /// With an index of up to so many bytes, a set stays in the cache.
 const CACHED: usize = 64 << 10;
+/// Up to so many of a group's distinct values have no index, as there may be millions of such sets.
+const FEW: usize = 12;
 /// How many keys take a step together. A byte can count them.
 pub const STEP: usize = 256;
 
@@ -28,61 +33,6 @@ pub struct KeySet<const NUMBERED: bool = false> {
     entries: Vec<u8>,
     count: usize,
     hasher: RandomState,
-}
-
-/// A key on its way into a set.
-#[derive(Clone, Copy)]
-pub struct Probe<'a> {
-    pub key: &'a [u8],
-    head: u128,
-    hash: u32,
-    /// The place that it most likely has, or 0.
-    guess: u32,
-}
-
-impl<'a> Probe<'a> {
-    /// The key is the first `length` of the bytes. It is read faster if more follow.
-    #[inline(always)]
-    pub fn new(onwards: &'a [u8], length: usize) -> Probe<'a> {
-        Probe { key: &onwards[..length], head: head(onwards, length), hash: 0, guess: 0 }
-    }
-
-    /// One for each item of a [list](crate::components::expression::list).
-    #[inline(always)]
-    pub fn each(mut list: &'a [u8]) -> impl Iterator<Item = Probe<'a>> {
-        std::iter::from_fn(
-            #[inline(always)]
-            move || {
-                let (length, rest) = list.split_first_chunk()?;
-                let probe = Probe::new(rest, u32::from_le_bytes(*length) as usize);
-                list = &rest[probe.key.len()..];
-                Some(probe)
-            },
-        )
-    }
-}
-
-impl<'a> From<&'a [u8]> for Probe<'a> {
-    fn from(key: &'a [u8]) -> Probe<'a> {
-        Probe::new(key, key.len())
-    }
-}
-
-/// The first `HEAD` bytes of a key, with zeros after its end.
-#[inline(always)]
-fn head(onwards: &[u8], length: usize) -> u128 {
-    const MASKS: [u128; HEAD + 1] = {
-        let (mut masks, mut length) = ([0; HEAD + 1], 1);
-        while length <= HEAD {
-            masks[length] = u128::MAX >> (128 - 8 * length);
-            length += 1;
-        }
-        masks
-    };
-    match onwards.first_chunk() {
-        Some(&word) => u128::from_le_bytes(word) & MASKS[length.min(HEAD)],
-        None => onwards[..length].iter().rfold(0, |word, &byte| word << 8 | u128::from(byte)),
-    }
 }
 
 impl<const NUMBERED: bool> KeySet<NUMBERED> {
@@ -130,6 +80,12 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         prefetch(&self.entries, place as usize * UNIT + HEAD - 1);
     }
 
+    /// The same for the first few keys.
+    #[inline(always)]
+    pub fn ask_for_few(&self) {
+        [0, 64, 128].into_iter().for_each(|at| prefetch(&self.entries, at));
+    }
+
     /// Those of the keys, in the order in which they came.
     #[inline]
     fn places(&self) -> impl ExactSizeIterator<Item = u32> {
@@ -174,6 +130,9 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
 
     #[inline(always)]
     fn find(&self, probe: &Probe) -> Option<u32> {
+        if !NUMBERED && self.count <= FEW {
+            return self.places().any(|place| self.holds_at(place, probe)).then_some(0);
+        }
         self.index.find(probe.hash, |place| self.holds_at(place, probe)).map(|place| self.number(place))
     }
 
@@ -183,6 +142,8 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         let length = u32::try_from(key.len()).expect("a key is under 4 GiB");
         let place = u32::try_from((start + Self::HEADER) / UNIT).expect("the keys of one set are under 16 GiB");
         self.entries.truncate(start);
+        // Room for a few short keys, so that a small set is allocated once.
+        self.entries.reserve(if start == 0 { 104 } else { 0 });
         self.entries.extend_from_slice(&(u64::from(number) << 32 | u64::from(length)).to_le_bytes()[..Self::HEADER]);
         self.entries.extend_from_slice(&head.to_le_bytes());
         if key.len() > HEAD {
@@ -190,7 +151,16 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         }
         self.entries.extend_from_slice(&[0; HEAD + UNIT]);
         self.entries.truncate(start + Self::HEADER + key.len().next_multiple_of(UNIT) + HEAD);
-        self.index.add(hash, place, self.count);
+        if !NUMBERED && self.count == FEW {
+            let mut index = Index::default();
+            for (count, (place, probe)) in self.places().zip(self.probes()).enumerate() {
+                index.add(self.hash(&probe), place, count);
+            }
+            self.index = index;
+        }
+        if NUMBERED || self.count >= FEW {
+            self.index.add(hash, place, self.count);
+        }
         self.count += 1;
         number
     }
@@ -220,7 +190,11 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
             for (at, mut probe) in (first..first + STEP).zip(&mut keys) {
                 let set = pick(sets, at);
                 probe.hash = set.hash(&probe);
-                set.index.ask_for(probe.hash);
+                if set.index.size() == 0 {
+                    set.ask_for_few()
+                } else {
+                    set.index.ask_for(probe.hash)
+                }
                 some.push(probe);
             }
             // Whether a key is new is hard to guess. So the keys are first dealt, with no branch, into two lists.
@@ -290,40 +264,6 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
     }
 }
 
-/// It is stored as all its keys in a row, and where each ends.
-impl Serialize for KeySet {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut bytes = Vec::with_capacity(self.entries.len());
-        let end = |place| {
-            bytes.extend_from_slice(self.key(place));
-            bytes.len()
-        };
-        let ends: Vec<usize> = self.places().map(end).collect();
-        (Bytes(&bytes), ends).serialize(serializer)
-    }
-}
-
-/// A slice would be written a byte at a time.
-struct Bytes<'a>(&'a [u8]);
-
-impl Serialize for Bytes<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for KeySet {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<KeySet, D::Error> {
-        let ((bytes, ends), mut set) = (<(&[u8], Vec<usize>)>::deserialize(deserializer)?, KeySet::default());
-        if !ends.is_sorted() || ends.last() > Some(&bytes.len()) {
-            return Err(D::Error::custom("a key lies outside its set"));
-        }
-        let starts = [0].iter().chain(&ends);
-        set.insert_all(starts.zip(&ends).map(|(&start, end)| Probe::new(&bytes[start..], end - start)), |_| {});
-        Ok(set)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -334,7 +274,7 @@ mod tests {
     #[test]
     fn it_numbers_sorts_and_stores_each_key_once() {
         let mut random = fastrand::Rng::with_seed(4);
-        for (count, longest) in [(0, 0), (9, 2), (300, 20), (3000, 120), (30_000, 24)] {
+        for (count, longest) in [(0, 0), (9, 2), (16, 40), (300, 20), (3000, 120), (30_000, 24)] {
             let (mut keys, mut all) = (Vec::new(), BTreeSet::new());
             for _ in 0..count {
                 // Long runs of zeros make keys that differ late, or only in their length.

@@ -2,7 +2,7 @@
 //!
 //! Unlike `hashbrown`, it can ask for that line before it is needed.
 
-use super::intrinsics::{equal, prefetch};
+use super::super::intrinsics::{equal, prefetch};
 
 const SLOTS: usize = 8;
 /// It doubles when its buckets hold so many on average. Few are full by then.

@@ -1,0 +1,55 @@
+//! A set in a spill or a journal: all its keys in a row, and where each ends.
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
+
+use super::{KeySet, Probe};
+
+impl Serialize for KeySet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = SmallVec::<[u8; 512]>::with_capacity(self.entries.len());
+        let end = |place| {
+            bytes.extend_from_slice(self.key(place));
+            bytes.len()
+        };
+        let ends: SmallVec<[usize; 32]> = self.places().map(end).collect();
+        (Bytes(&bytes), &ends[..]).serialize(serializer)
+    }
+}
+
+/// A slice would be written a byte at a time.
+struct Bytes<'a>(&'a [u8]);
+
+impl Serialize for Bytes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for KeySet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<KeySet, D::Error> {
+        let ((bytes, ends), mut set) = (<(&[u8], Vec<usize>)>::deserialize(deserializer)?, KeySet::default());
+        if !ends.is_sorted() || ends.last() > Some(&bytes.len()) {
+            return Err(D::Error::custom("a key lies outside its set"));
+        }
+        let starts = [0].iter().chain(&ends);
+        set.insert_all(starts.zip(&ends).map(|(&start, end)| Probe::new(&bytes[start..], end - start)), |_| {});
+        Ok(set)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_stored_as_in_state_format_1() {
+        let mut set = <KeySet>::default();
+        for key in [&b"ab"[..], b"", b"c", b"ab"] {
+            set.insert(key.into());
+        }
+        assert_eq!(postcard::to_stdvec(&set).unwrap(), b"\x03abc\x03\x02\x02\x03");
+        assert!(postcard::from_bytes::<KeySet>(b"\x03abc\x01\x04").is_err());
+    }
+}
