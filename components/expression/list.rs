@@ -17,6 +17,12 @@ pub fn push(list: &mut Vec<u8>, item: &[u8]) {
     push_with(list, |list| list.extend_from_slice(item));
 }
 
+/// How many bytes an item takes in a list.
+#[inline]
+pub fn size(item: &[u8]) -> usize {
+    4 + item.len()
+}
+
 /// The items, in order.
 #[inline]
 pub fn items(mut list: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {

@@ -212,7 +212,7 @@ impl MergeFilter for Aggregate {
             self.store.merge_all(&table)?;
             // A whole that is over its budget will spill, and then be saved afresh.
             self.saved.current &= self.store.table.size() <= self.store.budget;
-            self.saved.changes.extend(self.saved.current.then_some(table));
+            if self.saved.current { self.saved.changes.push(table) } else { table.discard() }
         }
         self.gatherer.due = self.gatherer.due.min(std::mem::replace(&mut part.gatherer.due, i64::MAX));
         Ok(())

@@ -47,6 +47,8 @@ pub struct Release<'a> {
     buffers: Vec<Vec<u8>>,
     rank: Vec<u8>,
     row: Vec<u8>,
+    /// That of the last row's window.
+    start: Option<i64>,
 }
 
 /// Counts the rows of a window against the limit.
@@ -68,7 +70,7 @@ impl<'a> Release<'a> {
     pub fn new(report: &'a mut Report, sorted: Store, out: &'a mut Relay) -> Self {
         let buffers = vec![Vec::new(); report.keys.len() + report.measures.len()];
         let (shortlist, quota, rank, row) = Default::default();
-        Release { report, out, sorted, shortlist, quota, buffers, rank, row }
+        Release { report, out, sorted, shortlist, quota, buffers, rank, row, start: None }
     }
 
     /// Takes a group. They must come in the order of their keys.
@@ -119,8 +121,11 @@ impl<'a> Release<'a> {
             slots.push(measure.result(state, buffer).unwrap_or_else(|why| noted(&mut fault, why)));
         }
         let slots = Row::Slots(&slots);
-        self.row.clear();
-        for column in &mut report.columns {
+        // The first column is the window's start, whose text the last row mostly has.
+        let same = report.windows != Windows::Global && self.start.replace(window.start) == Some(window.start);
+        let kept = list::items(&self.row).next().filter(|_| same).map_or(0, list::size);
+        self.row.truncate(kept);
+        for column in &mut report.columns[usize::from(same)..] {
             let value = column.evaluate(&slots).unwrap_or_else(|why| noted(&mut fault, why));
             list::push_with(&mut self.row, |row| value.write(report.mark, row));
         }

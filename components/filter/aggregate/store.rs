@@ -94,7 +94,9 @@ impl Store {
     /// Visits every group once, in the order of the keys.
     pub fn drain(mut self, visit: Visit) -> Result<()> {
         if self.spills.is_empty() {
-            return self.table.sorted().try_for_each(|(key, states)| visit(key, states));
+            self.table.sorted().try_for_each(|(key, states)| visit(key, states))?;
+            self.table.discard();
+            return Ok(());
         }
         self.spill_above(0)?;
         let (width, limit) = (self.table.take().width(), self.group_limit());

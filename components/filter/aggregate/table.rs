@@ -69,6 +69,14 @@ impl Table {
         std::mem::replace(self, Table { generation: self.generation + 1, ..Table::new(self.width) })
     }
 
+    /// Drops it, on another thread if that takes a while. All the workers would be waiting.
+    pub fn discard(self) {
+        if self.size() > 1 << 20 {
+            // Without a thread it is dropped here.
+            let _ = std::thread::Builder::new().spawn(move || drop(self));
+        }
+    }
+
     /// Leaves it empty, with its memory ready for as many groups again.
     pub fn clear(&mut self) {
         self.keys.clear();
