@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::io::Write;
 
+use processor::format::short_digits;
 use serde::{Deserialize, Serialize};
 
 /// The most digits after the decimal mark. Two fractions of this scale still add within an `i128`.
@@ -240,8 +241,15 @@ impl Decimal {
     }
 
     /// Appends the digits, with `mark` before the fraction.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, mark: u8, out: &mut Vec<u8>) {
+        let whole = i64::try_from(self.units).ok().filter(|_| self.scale == 0);
+        let Some((digits, length)) = whole.and_then(short_digits) else { return self.write_any(mark, out) };
+        out.extend_from_slice(&digits);
+        out.truncate(out.len() - digits.len() + length);
+    }
+
+    fn write_any(self, mark: u8, out: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
         let digits = match u64::try_from(self.units.unsigned_abs()) {
             Ok(small) => buffer.format(small),

@@ -96,6 +96,11 @@ impl Expression {
         Expression { node: Node::Slot(index), kind, label: label.into() }
     }
 
+    /// The slot, if the expression only reads one.
+    pub fn slot_index(&self) -> Option<usize> {
+        if let Node::Slot(index) = self.node { Some(index) } else { None }
+    }
+
     pub fn kind(&self) -> Type {
         self.kind
     }

@@ -115,6 +115,12 @@ impl From<i64> for Value<'_> {
     }
 }
 
+fn write_float(float: f64, mark: u8, out: &mut Vec<u8>) {
+    let start = out.len();
+    write!(out, "{float:?}").expect("a Vec takes any write");
+    out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = mark);
+}
+
 macro_rules! accessors {
     ($($name:ident: $variant:ident -> $inner:ty;)*) => {$(
         /// The content of a value whose type the compiler has settled.
@@ -197,17 +203,13 @@ impl<'a> Value<'a> {
     }
 
     /// Appends the value as a field holds it, with `mark` before a number's fraction.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, mark: u8, out: &mut Vec<u8>) {
         match *self {
             Value::Null => {}
             Value::Text(text) => out.extend_from_slice(text),
             Value::Number(number) => number.write(mark, out),
-            Value::Float(float) => {
-                let start = out.len();
-                write!(out, "{float:?}").expect("a Vec takes any write");
-                out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = mark);
-            }
+            Value::Float(float) => write_float(float, mark, out),
             Value::Bool(truth) => out.extend_from_slice(if truth { b"true" } else { b"false" }),
             Value::Date(days) => convert::write_date(days, out),
             Value::Timestamp(micros) => convert::write_timestamp(micros, out),

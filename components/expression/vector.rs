@@ -67,9 +67,7 @@ impl Vector {
     #[inline(always)]
     pub fn set_short(&mut self, at: usize, padded: &[u8; 32], length: usize) {
         let place = self.texts.len();
-        self.texts.extend_from_slice(&(length as u32).to_le_bytes());
-        self.texts.extend_from_slice(padded);
-        self.texts.truncate(place + 4 + length);
+        list::push_start(&mut self.texts, padded, length);
         (self.items.units[at], self.items.scales[at]) = (place as i64, if length == 0 { tag::NULL } else { tag::TEXT });
     }
 
@@ -122,8 +120,7 @@ impl Vector {
     /// All the bytes from a text's start on, and its length.
     #[inline(always)]
     fn stored(&self, place: i64) -> (&[u8], usize) {
-        let (length, onwards) = self.texts[place as usize..].split_first_chunk().expect("a length comes first");
-        (onwards, u32::from_le_bytes(*length) as usize)
+        list::first(&self.texts[place as usize..]).expect("a text starts there")
     }
 
     /// If a value is text: the bytes at which it starts, if there are so many, and its length.

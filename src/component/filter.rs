@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::format::{Slice, ascend};
+use crate::format::ascend;
 use crate::record::{Batch, View};
-use crate::{Columnar, Journal, Reason, Record, Result, Run, Setup};
+use crate::{Columnar, Emitter, Journal, Reason, Record, Result, Run, Setup};
 
 /// A named side output of a filter, from [`Setup::tag`]. Outputs read it as `from = "id.tag"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,36 +169,5 @@ impl Sorter {
     pub fn make(&mut self, batch: &mut Batch, view: &View, row: u32, fill: impl FnOnce(&mut Record) -> Verdict) {
         self.made += 1;
         self.judge(batch, view, row, fill);
-    }
-}
-
-/// Sends a full batch down the rest of the chain, and empties it.
-pub(crate) type Spill<'a> = &'a mut dyn FnMut(&mut Batch, &mut Sorter) -> Result<()>;
-
-/// Makes new records outside `process`. Any number can be emitted in bounded memory.
-pub struct Emitter<'a> {
-    pub(crate) batch: &'a mut Batch,
-    pub(crate) view: &'a View,
-    pub(crate) sorter: &'a mut Sorter,
-    pub(crate) spill: Option<Spill<'a>>,
-}
-
-impl Emitter<'_> {
-    /// Emits one record. It starts empty, and `fill` sets its fields and gives its verdict.
-    /// The error is that of a later stage, and should be passed on.
-    #[inline]
-    pub fn emit(&mut self, fill: impl FnOnce(&mut Record) -> Verdict) -> Result<()> {
-        // The rows of a slice come first, even if they have not been needed yet.
-        Slice::frame(self.batch);
-        let line = match self.spill {
-            Some(_) => self.batch.rows.len() as u32,
-            None => self.batch.rows.last().map_or(0, |row| row.line),
-        };
-        let row = self.batch.push_blank(line);
-        self.sorter.make(self.batch, self.view, row, fill);
-        match &mut self.spill {
-            Some(spill) if row >= 8191 || self.batch.arena.len() >= 512 << 10 => spill(self.batch, self.sorter),
-            _ => Ok(()),
-        }
     }
 }

@@ -3,6 +3,7 @@
 //! Each kind is a trait with a name, a typed config and `build`. The config's doc comments become
 //! help, reference and JSON Schema. `build` has no side effects: `check` calls nothing else.
 
+mod emitter;
 mod filter;
 mod input;
 mod keyed;
@@ -14,8 +15,9 @@ mod setup;
 mod sieve;
 mod upload;
 
+pub use emitter::Emitter;
 pub(crate) use filter::Sorter;
-pub use filter::{Emitter, Filter, MergeFilter, Tag, Verdict, Verdicts};
+pub use filter::{Filter, MergeFilter, Tag, Verdict, Verdicts};
 pub use input::Input;
 pub(crate) use keyed::Slot;
 pub use keyed::{KeyState, KeyedFilter};

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use parking_lot::Mutex;
 
+use super::crew::Crew;
 use super::pipeline::{Live, Node, Pipeline};
 use super::shared::Shared;
 use super::stage::guard;
@@ -117,7 +118,7 @@ impl Checkpointer {
         let mut whole = whole.lock();
         for worker in workers {
             worker.lock().with_part(index, |worker, part| {
-                worker.emit(index, |out| part.drain(ended, out))?;
+                worker.emit(index, Crew::default(), |out| part.drain(ended, out))?;
                 whole.merge(part)
             })?;
         }
@@ -129,7 +130,7 @@ impl Checkpointer {
             whole.save(journal)?;
         }
         let made = tally.made.get();
-        workers[0].lock().emit(index, |out| {
+        workers[0].lock().emit(index, Crew::new(&workers[1..], index), |out| {
             if stage.wishes.single {
                 whole.drain(ended, out)?;
             }

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod clock;
 mod coordinator;
+mod crew;
 mod feed;
 mod gate;
 mod keyed;
@@ -24,11 +25,12 @@ mod uploader;
 mod worker;
 
 pub(crate) use coordinator::run;
+pub(crate) use crew::Crew;
 pub use feed::{Feed, Receipt, Stream};
 pub(crate) use gate::{Gate, Opener};
 pub(crate) use keyed::Keyed;
 pub use options::{Control, RunOptions, Status, Summary};
-pub(crate) use order::Turn;
+pub(crate) use order::{Order, Turn};
 pub(crate) use plan::{Digests, Edge, Graph, Part, Plan, Settings, Stage, Work};
 pub use run::Run;
 pub(crate) use stage::{AnyFilter, Merging, Nature, Stateless, guard};

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 /// Every batch takes the steps in the same order and may skip any. It enters a step when all older
 /// batches are past it. The oldest never waits, so there is no deadlock.
 #[derive(Default)]
-pub(super) struct Order {
+pub(crate) struct Order {
     state: Mutex<(u64, Vec<(u64, u32)>)>,
     moved: Condvar,
 }
@@ -34,10 +34,19 @@ pub(crate) struct Turn {
 impl Turn {
     /// Waits until the older batches are past `self.step`.
     pub fn wait(&mut self) {
-        let Some(order) = &self.order else { return };
         self.reach(self.step);
+        self.wait_past(self.step);
+    }
+
+    /// Waits until the older batches are done, and lets no later one by.
+    pub fn wait_until_oldest(&self) {
+        self.wait_past(u32::MAX);
+    }
+
+    fn wait_past(&self, last: u32) {
+        let Some(order) = &self.order else { return };
         let mut state = order.state.lock();
-        while state.1.iter().any(|&(ticket, step)| ticket < self.ticket && step <= self.step) {
+        while state.1.iter().any(|&(ticket, step)| ticket < self.ticket && step <= last) {
             order.moved.wait(&mut state);
         }
     }

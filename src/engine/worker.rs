@@ -11,7 +11,7 @@ use super::queue::Task;
 use super::rejects::{RejectFile, Rejected};
 use super::shared::{Shared, Stopped};
 use super::stage::{AnyFilter, Pass, guard};
-use super::{Edge, Turn};
+use super::{Crew, Edge, Turn};
 use crate::component::{AnyOutput, Sorter};
 use crate::format::{Cut, Framer, Slice, Unreadable};
 use crate::record::{Batch, Layout, View};
@@ -229,7 +229,13 @@ impl Worker {
         guard(|| match &mut self.seats[index].own {
             Own::Filter(part) => {
                 process(&mut **part, batch, &mut sorter, turn)?;
-                part.end_batch(&mut Emitter { batch, view: &view, sorter: &mut sorter, spill: None })
+                part.end_batch(&mut Emitter {
+                    batch,
+                    view: &view,
+                    sorter: &mut sorter,
+                    spill: None,
+                    crew: Crew::default(),
+                })
             }
             _ => {
                 turn.wait();
@@ -238,7 +244,7 @@ impl Worker {
                 // What it emits may stem from any earlier batch, so it takes neither this one's source
                 // nor its rejects along.
                 let rejected = std::mem::take(&mut self.rejected);
-                self.emit(index, |out| whole.end_batch(out))?;
+                self.emit(index, Crew::default(), |out| whole.end_batch(out))?;
                 self.rejected = rejected;
                 turn.pass();
                 Ok(())
@@ -389,7 +395,7 @@ impl Worker {
     }
 
     /// Takes what a filter emits through the stages after it, as a source of its own.
-    pub fn emit(&mut self, index: usize, produce: impl FnOnce(&mut Emitter) -> Result<()>) -> Result<()> {
+    pub fn emit(&mut self, index: usize, crew: Crew, produce: impl FnOnce(&mut Emitter) -> Result<()>) -> Result<()> {
         let (pipeline, shared) = (self.pipeline.clone(), self.shared.clone());
         let node = &pipeline.nodes[index];
         let Live::Filter { clock, .. } = &node.stage.work else { return Ok(()) };
@@ -401,8 +407,13 @@ impl Worker {
         batch.first_line = node.tally.made.get() + 1;
         let view = self.view(index, &batch.layout);
         sorter.reset(node.stage.wishes.tags.len(), watermark);
-        let mut spill = |batch: &mut Batch, sorter: &mut Sorter| {
-            let turn = &mut Turn::default();
+        let mut spill = |batch: &mut Batch, sorter: &mut Sorter, turn: &mut Turn| {
+            // Its lines follow those of the batches before it, which other workers may have made.
+            turn.step = node.step;
+            turn.wait();
+            batch.first_line = node.tally.made.get() + 1;
+            node.tally.made.add(std::mem::take(&mut sorter.made));
+            turn.pass();
             if let Err(error) = self
                 .pass_on(index, node, batch, &view, sorter, turn)
                 .and_then(|()| self.send_rejects(&batch.source, node.stage.of_rejects, turn))
@@ -416,7 +427,7 @@ impl Worker {
             sorter.reset(node.stage.wishes.tags.len(), watermark);
             Ok(())
         };
-        produce(&mut Emitter { batch: &mut batch, view: &view, sorter: &mut sorter, spill: Some(&mut spill) })?;
-        spill(&mut batch, &mut sorter)
+        produce(&mut Emitter { batch: &mut batch, view: &view, sorter: &mut sorter, spill: Some(&mut spill), crew })?;
+        spill(&mut batch, &mut sorter, &mut Turn::default())
     }
 }

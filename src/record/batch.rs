@@ -201,8 +201,14 @@ impl Batch {
     /// Adds a row with no raw text and every field empty.
     #[inline]
     pub fn push_blank(&mut self, line: u32) -> u32 {
-        self.cells.resize(self.cells.len() + self.stride, Span::EMPTY);
-        self.rows.push(Row { line, touched: true, detached: true, ..Row::default() });
+        self.push_blanks(std::iter::once(line));
         self.rows.len() as u32 - 1
+    }
+
+    /// The same for each of some lines.
+    #[inline]
+    pub fn push_blanks(&mut self, lines: impl ExactSizeIterator<Item = u32>) {
+        self.cells.resize(self.cells.len() + lines.len() * self.stride, Span::EMPTY);
+        self.rows.extend(lines.map(|line| Row { line, touched: true, detached: true, ..Row::default() }));
     }
 }

@@ -101,7 +101,7 @@ impl Arguments<'_, '_, '_> {
         let direction = Direction { descending, nulls_first: descending };
         let first = |keys, by_position, needed| Function::First { order: Order { keys, by_position }, needed };
         let (function, kind) = match name.as_str() {
-            "count" if *distinct => (Function::CountDistinct, Type::Number),
+            "count" if *distinct => (Function::CountDistinct(Default::default()), Type::Number),
             "count" => (Function::Count, Type::Number),
             "approx_count_distinct" => (Function::Estimate, Type::Number),
             "approx_quantile" => (Function::Quantile(self.fraction(&args[1])?), kind),

@@ -106,6 +106,15 @@ pub fn read<'a>(kind: Type, key: &mut &[u8], buffer: &'a mut Vec<u8>) -> Value<'
     }
 }
 
+/// The same for text that has needed no escape. Any other value stays.
+#[inline(always)]
+pub fn read_plain_text<'a>(kind: Type, key: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let onwards = key.strip_prefix(&[PRESENT]).filter(|_| kind.is_text())?;
+    let (text, rest) = onwards.split_at(onwards.iter().position(|&byte| byte == 0)?);
+    *key = rest.strip_prefix(&[0, 0])?;
+    Some(text)
+}
+
 /// A time as eight ordered bytes.
 #[inline]
 pub fn time(micros: i64) -> [u8; 8] {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::common::Common;
 use super::key;
 use super::key_set::{KeySet, Probe, STEP};
 use super::state::{State, keep_extreme};
@@ -35,7 +36,7 @@ pub enum Function {
         order: Order,
         needed: Option<usize>,
     },
-    CountDistinct,
+    CountDistinct(Common),
     Join {
         order: Order,
         separator: Vec<u8>,
@@ -100,19 +101,27 @@ impl Measure {
     }
 
     /// Takes in some records. Returns by how much the states' memory grew.
-    pub fn add(&self, states: &mut Column, samples: &mut Samples) -> usize {
+    pub fn add(&mut self, states: &mut Column, samples: &mut Samples) -> usize {
         let extreme =
             |best: &mut Decimal, other: Option<Decimal>, side| other.map(|other| keep_extreme(best, other, side));
         // Each function gets a loop of its own.
         match self.function {
             Function::Count => self.add_with(states, samples, |state, _| {
-                let State::Count(count) = state else { return None };
-                *count += 1;
+                match state {
+                    State::Count(count) => *count += 1,
+                    State::Empty => *state = State::Count(1),
+                    _ => return None,
+                }
                 Some(())
             }),
             Function::Sum if self.kind == Type::Float => self.add_floats(states, samples),
             Function::Sum => self.add_with(states, samples, |state, term| {
-                if let State::Sum(sum) = state { term.map(|term| sum.add(&term)) } else { None }
+                match state {
+                    State::Sum(sum) => sum.add(&term?),
+                    State::Empty => *state = State::Sum(Sum::new(term?)),
+                    _ => return None,
+                }
+                Some(())
             }),
             Function::Least => self.add_with(states, samples, |state, value| {
                 if let State::Least(best) = state { extreme(best, value, Ordering::Less) } else { None }
@@ -120,7 +129,10 @@ impl Measure {
             Function::Greatest => self.add_with(states, samples, |state, value| {
                 if let State::Greatest(best) = state { extreme(best, value, Ordering::Greater) } else { None }
             }),
-            Function::CountDistinct => self.add_distinct(states, samples),
+            Function::CountDistinct(ref mut common) => {
+                let inputs = samples.inputs;
+                add_distinct(common, &inputs[self.input.unwrap_or_default()], states, samples)
+            }
             _ => self.add_with(states, samples, |_, _| None),
         }
     }
@@ -140,33 +152,6 @@ impl Measure {
             }
         }
         grown
-    }
-
-    #[inline(never)]
-    fn add_distinct(&self, states: &mut Column, samples: &mut Samples) -> usize {
-        fn set(state: &mut State) -> &mut KeySet {
-            let State::Set(set) = state else { unreachable!("it was made below") };
-            set
-        }
-        let (input, keys) = (&samples.inputs[self.input.unwrap_or_default()], &mut *samples.scratch);
-        let (mut groups, mut grown) = (Vec::with_capacity(samples.groups.len()), 0);
-        keys.clear();
-        for (at, &group) in samples.groups.iter().enumerate().filter(|&(at, _)| input.items.scales[at] != tag::NULL) {
-            if let state @ State::Empty = states.get(group) {
-                *state = State::Set(Box::default());
-                grown += state.size();
-            }
-            if states.is_large() {
-                states.get(group).ask_for();
-            }
-            list::push_with(keys, |out| {
-                if !input.padded(at).is_some_and(|(padded, length)| key::write_short(padded, length, out)) {
-                    key::write(&input.get(at), out);
-                }
-            });
-            groups.push(group);
-        }
-        grown + KeySet::insert_each(states, |states, at| set(states.get(groups[at])), Probe::each(keys), |_| {})
     }
 
     /// `quickly` gets a value if that is a number of 64 bits, and says whether it has taken in the record.
@@ -201,17 +186,15 @@ impl Measure {
         let before = state.size();
         if let State::Empty = state {
             *state = match &self.function {
-                Function::Count => State::Count(0),
                 Function::Sum if self.kind == Type::Float => State::FloatSum(Default::default()),
-                Function::Sum | Function::Least | Function::Greatest | Function::First { .. } => State::Empty,
                 Function::Join { order, .. } if order.by_position => State::List(Vec::new()),
-                Function::CountDistinct | Function::Join { .. } => State::Set(Box::default()),
+                Function::Join { .. } => State::Set(Box::default()),
                 Function::Estimate => State::Hashes(Default::default()),
                 Function::Quantile(_) => State::Histogram(Default::default()),
+                _ => State::Empty,
             };
         }
         match (&self.function, &mut *state) {
-            (_, State::Count(count)) => *count += 1,
             (Function::Sum, State::Empty | State::Sum(_)) => state.merge(&State::Sum(Sum::new(value.number()))),
             (Function::Least, _) => state.merge(&State::Least(value.number())),
             (Function::Greatest, _) => state.merge(&State::Greatest(value.number())),
@@ -242,7 +225,7 @@ impl Measure {
     pub fn result<'a>(&self, state: &'a State, buffer: &'a mut Vec<u8>) -> Result<Value<'a>, Refusal> {
         const TOO_LARGE: Refusal = "the result needs more than 38 digits; cast the argument to double";
         Ok(match (&self.function, state) {
-            (Function::Count | Function::CountDistinct | Function::Estimate, State::Empty) => 0.into(),
+            (Function::Count | Function::CountDistinct(_) | Function::Estimate, State::Empty) => 0.into(),
             (_, State::Count(count)) => (*count as i64).into(),
             (_, State::Sum(sum)) => Value::Number(sum.total().ok_or(TOO_LARGE)?),
             (_, State::FloatSum(sum)) => Value::finite(sum.total())?,
@@ -257,6 +240,7 @@ impl Measure {
                 join(sorted.into_iter(), separator, buffer)
             }
             (_, State::Set(set)) => (set.len() as i64).into(),
+            (_, State::Bits(bits)) => (bits.len() as i64).into(),
             (_, State::Hashes(hashes)) => hashes.count().into(),
             (Function::Quantile(fraction), State::Histogram(histogram)) => match histogram.quantile(*fraction) {
                 float if self.kind == Type::Float => Value::Float(float),
@@ -265,6 +249,47 @@ impl Measure {
             _ => Value::Null,
         })
     }
+}
+
+#[inline(never)]
+fn add_distinct(common: &mut Common, input: &Vector, states: &mut Column, samples: &mut Samples) -> usize {
+    fn set(state: &mut State) -> &mut KeySet {
+        let State::Set(set) = state else { unreachable!("it was made below") };
+        set
+    }
+    let (keys, mut groups, mut grown) = (&mut *samples.scratch, Vec::with_capacity(samples.groups.len()), 0);
+    keys.clear();
+    for (at, &group) in samples.groups.iter().enumerate().filter(|&(at, _)| input.items.scales[at] != tag::NULL) {
+        list::push_with(keys, |out| {
+            if !input.padded(at).is_some_and(|(padded, length)| key::write_short(padded, length, out)) {
+                key::write(&input.get(at), out);
+            }
+        });
+        groups.push(group);
+    }
+    let (large, mut others) = (states.is_large(), Vec::with_capacity(groups.len()));
+    for (&group, value) in groups.iter().zip(Probe::each(keys)) {
+        let state = states.get(group);
+        if !matches!(state, State::Set(_)) {
+            if let Some(number) = common.number(value) {
+                if let State::Empty = state {
+                    *state = State::Bits(common.none());
+                }
+                if let State::Bits(bits) = state {
+                    bits.insert(number);
+                }
+                continue;
+            }
+            let before = std::mem::replace(state, State::Set(Box::default()));
+            state.merge(&before);
+            grown += state.size();
+        } else if large {
+            state.ask_for();
+        }
+        others.push((group, value));
+    }
+    let values = others.iter().map(|&(_, value)| value);
+    grown + KeySet::insert_each(states, |states, at| set(states.get(others[at].0)), values, |_| {})
 }
 
 /// Joins the values that are attached to some ranks.

@@ -5,20 +5,24 @@
 //! that are complete and keeps the rest.
 
 mod call;
+mod common;
 mod gather;
 mod intrinsics;
 mod key;
 mod key_set;
 mod measure;
+mod merge;
+mod part;
 mod pending;
 mod plan;
-mod relay;
+mod release;
 mod report;
 mod saved;
 mod sketch;
 mod spill;
 mod state;
 mod store;
+mod stored;
 mod sum;
 mod table;
 mod tally;
@@ -36,7 +40,7 @@ use serde::Deserialize;
 use crate::components::expression::Patience;
 use crate::components::expression::convert::DAY;
 use gather::{Columns, Gatherer, Horizon};
-use report::{Release, Report};
+use report::Report;
 use saved::Saved;
 use store::Store;
 use table::Table;
@@ -129,6 +133,8 @@ pub struct Aggregate {
     /// Where records go first if windows overlap.
     panes: Table,
     store: Store,
+    /// The workers' tables that the whole is about to spill.
+    large: Vec<Table>,
     /// Windows that end at or before this have been emitted. The whole writes it and the workers read it.
     closed: Arc<AtomicI64>,
     report: Report,
@@ -149,6 +155,7 @@ impl Filter for Aggregate {
             endless: setup.is_endless(),
             panes: Table::new(gatherer.width()),
             store: Store::new(gatherer.width()),
+            large: Vec::new(),
             closed: Arc::new(AtomicI64::new(i64::MIN)),
             saved: Saved::default(),
             columns: Columns::new(&gatherer),
@@ -199,14 +206,13 @@ impl Filter for Aggregate {
 impl MergeFilter for Aggregate {
     fn merge(&mut self, part: &mut Self) -> Result<()> {
         part.windows.spread(&mut part.panes, &mut part.store)?;
-        if !part.store.spills.is_empty() || !self.store.spills.is_empty() {
-            // A table this large would soon spill here too, after being hashed and journalled for nothing.
-            part.store.spill_above(part.store.budget / 2)?;
-        }
         self.saved.current &= part.store.spills.is_empty();
         self.store.adopt(part.store.spills.drain(..))?;
         let table = part.store.table.take();
-        if self.store.table.is_empty() && !self.saved.current {
+        if !self.store.spills.is_empty() && table.size() > self.store.budget / 4 {
+            // It would soon spill here too, after being hashed and journalled for nothing.
+            self.large.push(table);
+        } else if self.store.table.is_empty() && !self.saved.current {
             self.store.table = table;
         } else {
             self.store.merge_all(&table)?;
@@ -219,6 +225,7 @@ impl MergeFilter for Aggregate {
     }
 
     fn release(&mut self, watermark: i64, out: &mut Emitter) -> Result<()> {
+        self.store.spill_all(std::mem::take(&mut self.large))?;
         if watermark < i64::MAX {
             // The workers will fill their shares again.
             self.store.spill_above(self.store.budget)?;
@@ -232,21 +239,10 @@ impl MergeFilter for Aggregate {
         if self.windows == Windows::Global && self.report.keys.is_empty() {
             self.store.table.find(&[]);
         }
-        let open = self.store.sibling(self.gatherer.width());
-        let all = std::mem::replace(&mut self.store, open);
-        self.gatherer.due = i64::MAX;
-        relay::run(out, &self.report.fields.clone(), |relay| {
-            let mut release = Release::new(&mut self.report, all.sibling(0), relay);
-            self.windows.drain(all, &mut |key, states| match self.windows.split(key, states).0.end {
-                end if end <= emitted => Ok(()),
-                end if end <= closing => release.add(key, states),
-                end => {
-                    self.gatherer.due = self.gatherer.due.min(end);
-                    self.store.merge(key, states)
-                }
-            })?;
-            release.finish()
-        })
+        let empty = self.store.sibling(self.gatherer.width());
+        let open = release::run(&self.report, std::mem::replace(&mut self.store, empty), emitted, closing, out)?;
+        (self.store, self.gatherer.due) = (open.store, open.due);
+        Ok(())
     }
 
     fn save(&mut self, journal: &mut Journal) -> Result<()> {

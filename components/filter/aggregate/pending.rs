@@ -39,17 +39,17 @@ impl Pending {
 
     /// Adds every record to its group.
     #[inline(never)]
-    pub fn flush(&mut self, measures: &[Measure], table: &mut Table) {
+    pub fn flush(&mut self, measures: &mut [Measure], table: &mut Table) {
         table.find_all(Probe::each(&self.keys), &mut self.groups);
         self.add(measures, table);
     }
 
     /// The same, once `groups` is filled. A state past those of the measures is a session's span.
-    pub fn add(&mut self, measures: &[Measure], table: &mut Table) {
+    pub fn add(&mut self, measures: &mut [Measure], table: &mut Table) {
         let Pending { groups, inputs, places, scratch, .. } = self;
         let (mut samples, mut tally) = (Samples { groups, inputs, places, scratch }, Tally::new(groups, inputs, table));
         for sums in [true, false] {
-            let each = measures.iter().enumerate();
+            let each = measures.iter_mut().enumerate();
             for (index, measure) in each.filter(|(_, each)| matches!(each.function, Function::Sum) == sums) {
                 if tally.as_mut().and_then(|tally| tally.add(measure, index, table)).is_none() {
                     table.held += measure.add(&mut table.column(index), &mut samples);

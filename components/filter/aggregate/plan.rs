@@ -58,15 +58,16 @@ pub fn plan(config: &Config, windows: Windows, setup: &mut Setup) -> (Gatherer, 
     let order = config.order_by.iter().enumerate().filter_map(|(at, sql)| {
         reported(setup, "OrderBy", sql, |setup, sql| plan.sort(sql, at == 0, per_window, setup))
     });
-    let order = order.collect();
+    let order: Vec<_> = order.collect();
 
-    let start = windowed.then(|| Expression::slot(0, Type::Timestamp, WINDOW_SLOTS[0]));
-    let values = plan.values.iter().map(|value| value.expression.clone());
+    let values: Vec<_> = plan.values.iter().map(|value| value.expression.clone()).collect();
+    let measure = |value: &Expression| value.slot_index()?.checked_sub(WINDOW_SLOTS.len() + plan.keys.len());
     let report = Report {
         windows,
         keys: plan.keys.iter().map(|key| key.expression.kind()).collect(),
         measures: plan.calls.measures(),
-        columns: start.into_iter().chain((0..plan.keys.len()).map(|at| plan.key(at))).chain(values).collect(),
+        plain: values.iter().map(measure).collect::<Option<_>>().filter(|_| order.is_empty()),
+        values,
         fields: setup.replace_fields(&names),
         order,
         limit: config.limit.map_or(usize::MAX, Into::into),

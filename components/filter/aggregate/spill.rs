@@ -1,10 +1,7 @@
-//! Files of groups in the order of their keys, and the merge of many such files.
+//! Files of groups in the order of their keys.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -12,9 +9,10 @@ use processor::Result;
 use processor::config::Size;
 
 use super::state::State;
-use super::table;
+use super::table::{self, Table};
 
-const BUFFER: usize = 128 << 10;
+/// So many bytes are written or read at once.
+pub const BUFFER: usize = 128 << 10;
 
 /// Takes groups one at a time.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[State]) -> Result<()>;
@@ -29,57 +27,53 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// Writes the groups that `fill` gives, in order, to a new file.
-    pub fn write(folder: &Path, fill: impl FnOnce(Visit) -> Result<()>) -> Result<Spill> {
-        let path = folder.join(uuid::Uuid::new_v4().simple().to_string());
-        let failed = || format!("cannot spill groups to {}; free some space or use --state-dir", path.display());
-        let mut file = File::create_new(&path).with_context(failed)?;
-        let mut buffer = Vec::new();
-        fill(&mut |key, states| {
-            table::encode(key, states, &mut buffer)?;
-            if buffer.len() >= BUFFER {
-                file.write_all(&buffer).with_context(failed)?;
-                buffer.clear();
-            }
-            Ok(())
-        })?;
-        file.write_all(&buffer).with_context(failed)?;
-        Ok(Spill { size: file.metadata()?.len(), path, saved: false })
+    /// Moves a table's groups to a new file.
+    pub fn of(table: &mut Table, folder: &Path) -> Result<Spill> {
+        let mut writer = Writer::new(folder)?;
+        table.drain(|key, states| writer.write(key, states))?;
+        writer.finish()
     }
 }
 
-/// Visits each key of the files once, in order, with its states merged, and then removes the files
-/// that no checkpoint names. One group may take up to `limit` bytes.
-pub fn merge(spills: Vec<Spill>, width: usize, limit: usize, visit: Visit) -> Result<()> {
-    let mut cursors = BinaryHeap::new();
-    for spill in &spills {
-        let file = File::open(&spill.path).with_context(|| unreadable(&spill.path))?;
-        let mut cursor =
-            Box::new(Cursor { head: 0, key: Vec::new(), reader: BufReader::with_capacity(BUFFER, file), spill });
-        if cursor.advance()? {
-            cursors.push(cursor);
-        }
+/// A spill that is being written.
+pub struct Writer {
+    path: PathBuf,
+    file: File,
+    buffer: Vec<u8>,
+}
+
+impl Writer {
+    pub fn new(folder: &Path) -> Result<Writer> {
+        let path = folder.join(uuid::Uuid::new_v4().simple().to_string());
+        Ok(Writer { file: File::create_new(&path).with_context(|| unwritable(&path))?, path, buffer: Vec::new() })
     }
-    let (mut key, mut encoded, mut states) = (Vec::new(), Vec::new(), vec![State::Empty; width]);
-    while let Some(first) = cursors.peek() {
-        let head = first.head;
-        key.clone_from(&first.key);
-        states.fill(State::Empty);
-        while let Some(mut cursor) = cursors.peek_mut().filter(|cursor| cursor.head == head && cursor.key == key) {
-            let Cursor { reader, spill, .. } = &mut **cursor;
-            let read = read_item(reader, &mut encoded).and_then(|()| table::decode(&encoded, &mut states));
-            read.with_context(|| unreadable(&spill.path))?;
-            check_size(&states, limit)?;
-            if !cursor.advance()? {
-                PeekMut::pop(cursor);
-            }
-        }
-        visit(&key, &states)?;
+
+    /// Adds a group, whose key follows the last.
+    #[inline(always)]
+    pub fn write(&mut self, key: &[u8], states: &[State]) -> Result<()> {
+        table::encode(key, states, &mut self.buffer)?;
+        if self.buffer.len() >= BUFFER { self.flush() } else { Ok(()) }
     }
-    for spill in spills.iter().filter(|spill| !spill.saved) {
-        fs::remove_file(&spill.path)?;
+
+    fn flush(&mut self) -> Result<()> {
+        self.file.write_all(&self.buffer).with_context(|| unwritable(&self.path))?;
+        self.buffer.clear();
+        Ok(())
     }
-    Ok(())
+
+    pub fn finish(mut self) -> Result<Spill> {
+        self.flush()?;
+        Ok(Spill { size: self.file.metadata()?.len(), path: self.path, saved: false })
+    }
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("cannot spill groups to {}; free some space or use --state-dir", path.display())
+}
+
+/// Removes the files that no checkpoint names.
+pub fn remove(spills: &[Spill]) -> Result<()> {
+    Ok(spills.iter().filter(|spill| !spill.saved).try_for_each(|spill| fs::remove_file(&spill.path))?)
 }
 
 /// Groups spill, but each must fit in memory on its own.
@@ -92,59 +86,3 @@ pub fn check_size(states: &[State], limit: usize) -> Result<()> {
     );
     Ok(())
 }
-
-fn unreadable(path: &Path) -> String {
-    format!("cannot read the spilled groups in {}", path.display())
-}
-
-/// A file that has been read up to the end of a key. Its states stay on disk until their turn.
-struct Cursor<'a> {
-    /// The key's first bytes, which settle most comparisons.
-    head: u128,
-    key: Vec<u8>,
-    reader: BufReader<File>,
-    spill: &'a Spill,
-}
-
-impl Cursor<'_> {
-    /// Reads the next key, if there is one.
-    fn advance(&mut self) -> Result<bool> {
-        let mut read = || -> Result<bool> {
-            Ok(!self.reader.fill_buf()?.is_empty() && read_item(&mut self.reader, &mut self.key).map(|()| true)?)
-        };
-        let more = read().with_context(|| unreadable(&self.spill.path))?;
-        let length = self.key.len();
-        self.key.extend_from_slice(&[0; 16]);
-        self.head = u128::from_be_bytes(*self.key.first_chunk().expect("they were added"));
-        self.key.truncate(length);
-        Ok(more)
-    }
-}
-
-fn read_item(reader: &mut BufReader<File>, item: &mut Vec<u8>) -> Result<()> {
-    let mut length = [0; 4];
-    reader.read_exact(&mut length)?;
-    item.resize(u32::from_le_bytes(length) as usize, 0);
-    Ok(reader.read_exact(item)?)
-}
-
-/// Reversed, as the heap gives its greatest first.
-impl Ord for Cursor<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.head.cmp(&self.head).then_with(|| other.key.cmp(&self.key))
-    }
-}
-
-impl PartialOrd for Cursor<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Cursor<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.key == other.key
-    }
-}
-
-impl Eq for Cursor<'_> {}

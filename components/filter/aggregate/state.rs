@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use super::common::Bits;
 use super::intrinsics::{prefetch, prefetch_whole};
 use super::key_set::KeySet;
 use super::sketch::{Histogram, SmallestHashes};
@@ -28,6 +29,9 @@ pub enum State {
     Histogram(Histogram),
     /// The first and last event time of a session.
     Span(i64, i64),
+    /// A `Set` in another form, which only this process can read.
+    #[serde(skip)]
+    Bits(Bits),
 }
 
 /// Replaces `best` if `other` lies to that side. Of `1.5` and `1.50` the longer wins, whichever came first.
@@ -52,6 +56,12 @@ impl State {
             (State::First(own), State::First(other)) if other < own => own.clone_from(other),
             (State::First(_), State::First(_)) => {}
             (State::Set(own), State::Set(other)) => own.extend(other),
+            (State::Bits(own), State::Bits(other)) => own.extend(other),
+            (State::Set(own), State::Bits(other)) => own.insert_all(other.keys().map(Into::into), |_| {}),
+            (own @ State::Bits(_), State::Set(_)) => {
+                let bits = std::mem::replace(own, other.clone());
+                own.merge(&bits);
+            }
             (State::List(own), State::List(other)) => own.extend_from_slice(other),
             (State::Hashes(own), State::Hashes(other)) => own.merge(other),
             (State::Histogram(own), State::Histogram(other)) => own.merge(other),

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use processor::{Result, Run};
 
-use super::spill::{self, Spill, Visit};
+use super::key_set::Probe;
+use super::merge::Merge;
+use super::part::{self, Part, Parts};
+use super::spill::{self, Spill, Visit, Writer};
 use super::state::State;
 use super::table::Table;
 
@@ -15,7 +18,8 @@ const LARGEST_TABLE: usize = 6 << 30;
 /// What one group may take however small `buffer_memory` is.
 const LEAST_GROUP_LIMIT: usize = 32 << 20;
 
-/// A key may be in the table and in several files. Its states meet in [`Store::drain`].
+/// A key may be in the table and in several files, and once there are files, in the table several times.
+/// Its states meet in [`Store::drain`].
 #[derive(Clone)]
 pub struct Store {
     pub table: Table,
@@ -59,6 +63,12 @@ impl Store {
         self.spill_above(self.budget)
     }
 
+    /// Adds the keys of a list.
+    pub fn add_keys(&mut self, keys: &[u8]) -> Result<()> {
+        self.table.find_all(Probe::each(keys), &mut Vec::new());
+        self.spill_above(self.budget)
+    }
+
     /// Merges a worker's table. While the workers stand still, it may take their shares of the memory too.
     pub fn merge_all(&mut self, table: &Table) -> Result<()> {
         self.table.merge_all(table);
@@ -71,12 +81,27 @@ impl Store {
         if self.table.size() <= size || self.table.is_empty() {
             return Ok(());
         }
-        let spill = Spill::write(&self.folder()?, |write| self.table.sorted().try_for_each(|(k, s)| write(k, s)))?;
-        self.table.clear();
+        let folder = self.folder()?;
+        let spill = Spill::of(&mut self.table, &folder)?;
         if self.table.size() > self.budget / 2 {
             self.table.take();
         }
         self.adopt([spill])
+    }
+
+    /// Moves some tables to files, all at once.
+    pub fn spill_all(&mut self, tables: Vec<Table>) -> Result<()> {
+        if tables.is_empty() {
+            return Ok(());
+        }
+        let folder = &self.folder()?;
+        let spills = std::thread::scope(|scope| {
+            let write = |mut table: Table| move || Spill::of(&mut table, folder).inspect(|_| table.discard());
+            let start = |table| std::thread::Builder::new().spawn_scoped(scope, write(table));
+            let ends = tables.into_iter().map(start).collect::<Result<Vec<_>, _>>()?.into_iter().map(|own| own.join());
+            ends.map(|end| end.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect::<Result<Vec<_>>>()
+        })?;
+        self.adopt(spills)
     }
 
     /// Takes files over. Merging the smaller half of too many rewrites each group only a few times.
@@ -84,22 +109,30 @@ impl Store {
         self.spills.extend(spills);
         while self.spills.len() > FAN_IN {
             self.spills.sort_by_key(|spill| spill.size);
-            let smallest = self.spills.drain(..FAN_IN / 2).collect();
-            let merge = |write: Visit| spill::merge(smallest, self.table.width(), self.group_limit(), write);
-            self.spills.push(Spill::write(&self.folder()?, merge)?);
+            let smallest =
+                Store { spills: self.spills.drain(..FAN_IN / 2).collect(), ..self.sibling(self.table.width()) };
+            let mut writer = Writer::new(&self.folder()?)?;
+            smallest.drain(&mut |key, states| writer.write(key, states))?;
+            self.spills.push(writer.finish()?);
         }
         Ok(())
     }
 
     /// Visits every group once, in the order of the keys.
-    pub fn drain(mut self, visit: Visit) -> Result<()> {
+    pub fn drain(self, visit: Visit) -> Result<()> {
+        self.drain_parts(|parts| Iterator::try_for_each(&mut { parts }, |part| part?.each(&mut *visit)))
+    }
+
+    /// The same, in parts.
+    pub fn drain_parts(mut self, take: impl FnOnce(Parts) -> Result<()>) -> Result<()> {
         if self.spills.is_empty() {
-            self.table.sorted().try_for_each(|(key, states)| visit(key, states))?;
+            take(&mut self.table.sorted().chunks(part::GROUPS).map(|places| Ok(Part::Stored(&self.table, places))))?;
             self.table.discard();
             return Ok(());
         }
         self.spill_above(0)?;
         let (width, limit) = (self.table.take().width(), self.group_limit());
-        spill::merge(self.spills, width, limit, visit)
+        take(&mut Merge::new(&self.spills, width, limit)?)?;
+        spill::remove(&self.spills)
     }
 }

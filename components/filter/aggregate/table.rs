@@ -5,6 +5,7 @@ use processor::Result;
 use super::intrinsics::prefetch;
 use super::key_set::{KeySet, Probe, STEP};
 use super::state::State;
+use super::stored;
 use crate::components::expression::list;
 
 /// For each key, one state for each function.
@@ -17,6 +18,10 @@ pub struct Table {
     pub held: usize,
     /// Goes up whenever the groups lose their numbers.
     pub generation: u64,
+    /// Whether every key is taken for a new one. A group may then be there several times until [`Table::drain`].
+    appending: bool,
+    /// How many keys it has been asked for.
+    asked: usize,
 }
 
 /// One function's states.
@@ -44,7 +49,12 @@ impl Column<'_> {
 
 impl Table {
     pub fn new(width: usize) -> Table {
-        Table { keys: KeySet::default(), states: Vec::new(), width, held: 0, generation: 0 }
+        Table { keys: KeySet::default(), states: Vec::new(), width, held: 0, generation: 0, appending: false, asked: 0 }
+    }
+
+    /// An empty table for keys that all differ.
+    pub fn of_keys() -> Table {
+        Table { appending: true, ..Table::new(0) }
     }
 
     pub fn width(&self) -> usize {
@@ -77,16 +87,10 @@ impl Table {
         }
     }
 
-    /// Leaves it empty, with its memory ready for as many groups again.
-    pub fn clear(&mut self) {
-        self.keys.clear();
-        self.states.clear();
-        (self.held, self.generation) = (0, self.generation + 1);
-    }
-
     /// The number of a group, which is added if it is new.
     pub fn find(&mut self, key: &[u8]) -> u32 {
-        let number = self.keys.insert(key.into());
+        let number = if self.appending { self.keys.append(key.into()) } else { self.keys.insert(key.into()) };
+        self.asked += 1;
         self.states.resize_with(self.keys.len() * self.width, State::default);
         number
     }
@@ -95,7 +99,12 @@ impl Table {
     #[inline(never)]
     pub fn find_all<'a>(&mut self, keys: impl Iterator<Item = Probe<'a>>, numbers: &mut Vec<u32>) {
         numbers.clear();
-        self.keys.insert_all(keys, |some| numbers.extend_from_slice(some));
+        if self.appending {
+            numbers.extend(keys.map(|key| self.keys.append(key)));
+        } else {
+            self.keys.insert_all(keys, |some| numbers.extend_from_slice(some));
+        }
+        self.asked += numbers.len();
         self.states.resize_with(self.keys.len() * self.width, State::default);
         if !self.keys.is_cached() {
             numbers.iter().take(STEP).for_each(|&number| self.ask_for(number));
@@ -140,10 +149,41 @@ impl Table {
         self.keys.probes().zip(0..).map(|(probe, number)| (probe.key, self.states(number)))
     }
 
-    /// The groups, in the order of their keys.
-    pub fn sorted(&self) -> impl Iterator<Item = (&[u8], &[State])> {
+    /// The places of the groups, in the order of their keys.
+    pub fn sorted(&self) -> Vec<u32> {
+        self.keys.sorted()
+    }
+
+    /// Visits every group once, in the order of the keys. Its memory stays ready for as many again.
+    #[inline]
+    pub fn drain(&mut self, mut visit: impl FnMut(&[u8], &[State]) -> Result<()>) -> Result<()> {
+        let (order, mut merged, mut repeats) = (self.sorted(), Vec::new(), self.asked);
+        let mut groups = self.at(&order).peekable();
+        while let Some((key, first)) = groups.next() {
+            let mut states = first;
+            if self.appending && groups.peek().is_some_and(|next| next.0 == key) {
+                first.clone_into(&mut merged);
+                while let Some((_, more)) = groups.next_if(|next| next.0 == key) {
+                    merge(&mut merged, more);
+                }
+                states = &merged;
+            }
+            repeats -= 1;
+            visit(key, states)?;
+        }
+        drop(groups);
+        // If hardly a key came twice before the table was full, looking for the next ones would be a waste.
+        self.appending = repeats < self.asked / 8;
+        self.keys.clear(self.appending);
+        self.states.clear();
+        (self.held, self.generation, self.asked) = (0, self.generation + 1, 0);
+        Ok(())
+    }
+
+    /// The groups at some places.
+    #[inline]
+    pub fn at(&self, order: &[u32]) -> impl Iterator<Item = (&[u8], &[State])> {
         const AHEAD: usize = 6;
-        let order = self.keys.sorted();
         (0..order.len()).map(move |at| {
             // Each step asks for what the one before has led to.
             let ahead = |steps: usize| order.get(at + steps * AHEAD).copied().into_iter();
@@ -170,18 +210,14 @@ pub fn merge(own: &mut [State], others: &[State]) -> usize {
 }
 
 /// Appends a group as two items of a list: its key, then its states.
+#[inline(always)]
 pub fn encode(key: &[u8], states: &[State], out: &mut Vec<u8>) -> Result<()> {
     list::push(out, key);
-    list::push_with(out, |out| states.iter().try_for_each(|state| postcard::to_io(state, &mut *out).map(drop)))?;
-    Ok(())
+    Ok(list::push_with(out, |out| states.iter().try_for_each(|state| stored::write(state, out)))?)
 }
 
 /// Merges the states that [`encode`] wrote into `own`.
+#[inline(always)]
 pub fn decode(mut encoded: &[u8], own: &mut [State]) -> Result<()> {
-    for own in own {
-        let state;
-        (state, encoded) = postcard::take_from_bytes(encoded)?;
-        if let State::Empty = own { *own = state } else { own.merge(&state) }
-    }
-    Ok(())
+    Ok(own.iter_mut().try_for_each(|own| stored::merge(&mut encoded, own))?)
 }

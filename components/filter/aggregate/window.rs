@@ -142,11 +142,8 @@ impl Windows {
         }
     }
 
-    /// Visits every group once, in order, with the panes of each session joined.
-    pub fn drain(self, store: Store, visit: Visit) -> Result<()> {
-        if !matches!(self, Windows::Sessions { .. }) {
-            return store.drain(visit);
-        }
+    /// Visits every session once, in order, with its panes joined.
+    pub fn join_sessions(self, store: Store, visit: Visit) -> Result<()> {
         let (mut key, mut states, limit) = (Vec::new(), Vec::new(), store.group_limit());
         store.drain(&mut |next_key, next_states| {
             if !key.is_empty() {

@@ -10,6 +10,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use crate::Result;
 use crate::format::JsonEncoder;
+use crate::format::short_digits;
 use crate::format::texts::{Cell, Kind, Texts};
 
 const DAY: i64 = 86_400;
@@ -83,8 +84,7 @@ impl Meaning {
     #[inline(always)]
     pub fn store(self, number: i64, out: &mut Texts) -> Cell {
         match self {
-            Meaning::Themselves if let Ok(small @ ..100_000_000) = u32::try_from(number) => {
-                let (digits, length) = eight_digits(small);
+            Meaning::Themselves if let Some((digits, length)) = short_digits(number) => {
                 out.store_start(&digits, length, Kind::Bare)
             }
             Meaning::Themselves => out.store(itoa::Buffer::new().format(number).as_bytes(), Kind::Bare),
@@ -132,18 +132,6 @@ impl Meaning {
 pub(super) fn big_endian(bytes: &[u8]) -> i128 {
     let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
     bytes.iter().fold(sign, |units, &byte| units << 8 | i128::from(byte))
-}
-
-/// A number's digits and their count. Unlike `itoa` it has no branch on that, which in a column is hard to guess.
-#[inline(always)]
-fn eight_digits(number: u32) -> ([u8; 8], usize) {
-    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
-    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007F_0000_007F;
-    let pairs = hundreds | (fours - hundreds * 100) << 16;
-    let tens = ((pairs * 103) >> 10) & 0x000F_000F_000F_000F;
-    let digits = tens | (pairs - tens * 10) << 8;
-    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    (((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros as usize)
 }
 
 /// The timestamps of Spark, Hive and Impala: nanoseconds of a Julian day.
@@ -202,15 +190,4 @@ fn binary(bytes: &[u8], out: &mut Vec<u8>) {
         chunk.invalid().iter().for_each(|byte| put!(text, "\\x{byte:02X}"));
     }
     JsonEncoder::string(&text, out).expect("it is UTF-8 now");
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn small_numbers_have_their_digits() {
-        for number in (0..20_000).chain((0..10_000).map(|high| high * 10_000 + 9_999)) {
-            let (digits, length) = super::eight_digits(number);
-            assert_eq!(&digits[..length], number.to_string().as_bytes());
-        }
-    }
 }

@@ -75,7 +75,7 @@ impl Columns {
     pub fn absorb(&mut self, batch: &Columnar, gatherer: &mut Gatherer, table: &mut Table) -> Result<bool> {
         let taken = self.read_arguments(batch, gatherer)? && self.find_groups(batch, gatherer, table)?;
         if taken {
-            gatherer.pending.add(&gatherer.measures, table);
+            gatherer.pending.add(&mut gatherer.measures, table);
         } else {
             gatherer.pending.clear();
         }

@@ -123,7 +123,7 @@ impl Gatherer {
 
     /// Adds the records that have been taken in to their groups.
     pub fn flush(&mut self, table: &mut Table) {
-        self.pending.flush(&self.measures, table);
+        self.pending.flush(&mut self.measures, table);
     }
 
     #[inline(always)]

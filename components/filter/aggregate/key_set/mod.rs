@@ -12,8 +12,9 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::fast::RandomState;
 
 use self::index::Index;
-pub use self::probe::Probe;
-use self::probe::{HEAD, head};
+use self::probe::HEAD;
+pub use self::probe::{Probe, head};
+pub use self::stored::Keys;
 use super::intrinsics::prefetch;
 
 /// A key starts at a multiple of so many bytes. Its place counts those.
@@ -88,7 +89,7 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
 
     /// Those of the keys, in the order in which they came.
     #[inline]
-    fn places(&self) -> impl ExactSizeIterator<Item = u32> {
+    fn places(&self) -> impl ExactSizeIterator<Item = u32> + Clone {
         let mut next = Self::HEADER / UNIT;
         (0..self.count).map(move |_| {
             let after = next + (self.entry(next as u32).1 + Self::HEADER).div_ceil(UNIT);
@@ -128,6 +129,13 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         self.find(&probe).unwrap_or_else(|| self.add(probe))
     }
 
+    /// The same, if it is there.
+    #[inline(always)]
+    pub fn get(&self, mut probe: Probe) -> Option<u32> {
+        probe.hash = self.hash(&probe);
+        self.find(&probe)
+    }
+
     #[inline(always)]
     fn find(&self, probe: &Probe) -> Option<u32> {
         if !NUMBERED && self.count <= FEW {
@@ -136,8 +144,9 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         self.index.find(probe.hash, |place| self.holds_at(place, probe)).map(|place| self.number(place))
     }
 
-    #[inline(never)]
-    fn add(&mut self, Probe { key, head, hash, .. }: Probe) -> u32 {
+    /// Writes the next entry, and gives its place.
+    #[inline(always)]
+    fn write(&mut self, Probe { key, head, .. }: Probe) -> u32 {
         let (start, number) = (self.entries.len().saturating_sub(HEAD), self.count as u32);
         let length = u32::try_from(key.len()).expect("a key is under 4 GiB");
         let place = u32::try_from((start + Self::HEADER) / UNIT).expect("the keys of one set are under 16 GiB");
@@ -151,6 +160,20 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         }
         self.entries.extend_from_slice(&[0; HEAD + UNIT]);
         self.entries.truncate(start + Self::HEADER + key.len().next_multiple_of(UNIT) + HEAD);
+        place
+    }
+
+    /// Adds a key whether or not it is there, and gives its number. It can be sorted, but not found.
+    #[inline(always)]
+    pub fn append(&mut self, probe: Probe) -> u32 {
+        self.write(probe);
+        self.count += 1;
+        self.count as u32 - 1
+    }
+
+    #[inline(never)]
+    fn add(&mut self, probe: Probe) -> u32 {
+        let (place, number, hash) = (self.write(probe), self.count as u32, probe.hash);
         if !NUMBERED && self.count == FEW {
             let mut index = Index::default();
             for (count, (place, probe)) in self.places().zip(self.probes()).enumerate() {
@@ -233,8 +256,13 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         self.insert_all(other.probes(), |_| {});
     }
 
-    pub fn clear(&mut self) {
-        self.index.clear();
+    /// Keeps its memory, but for that of the index if keys will only be appended.
+    pub fn clear(&mut self, appending: bool) {
+        if appending {
+            self.index = Index::default()
+        } else {
+            self.index.clear()
+        }
         self.entries.clear();
         self.count = 0;
     }
@@ -258,7 +286,13 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
             let next = head(&onwards[known.min(length)..], length.saturating_sub(known).min(BYTES));
             *item = next.swap_bytes() | u128::from(*item as u32);
         }
-        order.sort_unstable();
+        // Keys often come in ascending runs, which only the stable sort makes use of.
+        let descents = order.windows(2).filter(|pair| pair[0] > pair[1]).count();
+        if descents < order.len() / 512 {
+            order.sort()
+        } else {
+            order.sort_unstable()
+        }
         let ties = order.chunk_by_mut(|one, other| one >> 32 == other >> 32).filter(|tied| tied.len() > 1);
         ties.for_each(|tied| self.sort(tied, known + BYTES));
     }

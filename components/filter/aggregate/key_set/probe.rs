@@ -1,5 +1,7 @@
 //! A key in the form in which it is hashed and compared.
 
+use crate::components::expression::list;
+
 /// So many of a key's bytes are hashed and compared as one word.
 pub(super) const HEAD: usize = 16;
 
@@ -20,17 +22,12 @@ impl<'a> Probe<'a> {
         Probe { key: &onwards[..length], head: head(onwards, length), hash: 0, guess: 0 }
     }
 
-    /// One for each item of a [list](crate::components::expression::list).
+    /// One for each item of a [`list`].
     #[inline(always)]
-    pub fn each(mut list: &'a [u8]) -> impl Iterator<Item = Probe<'a>> {
-        std::iter::from_fn(
+    pub fn each(list: &'a [u8]) -> impl Iterator<Item = Probe<'a>> {
+        list::starts(list).map(
             #[inline(always)]
-            move || {
-                let (length, rest) = list.split_first_chunk()?;
-                let probe = Probe::new(rest, u32::from_le_bytes(*length) as usize);
-                list = &rest[probe.key.len()..];
-                Some(probe)
-            },
+            |(onwards, length)| Probe::new(onwards, length),
         )
     }
 }
@@ -43,7 +40,7 @@ impl<'a> From<&'a [u8]> for Probe<'a> {
 
 /// The first `HEAD` bytes of a key, with zeros after its end.
 #[inline(always)]
-pub(super) fn head(onwards: &[u8], length: usize) -> u128 {
+pub fn head(onwards: &[u8], length: usize) -> u128 {
     const MASKS: [u128; HEAD + 1] = {
         let (mut masks, mut length) = ([0; HEAD + 1], 1);
         while length <= HEAD {

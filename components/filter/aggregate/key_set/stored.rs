@@ -8,12 +8,21 @@ use super::{KeySet, Probe};
 
 impl Serialize for KeySet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut bytes = SmallVec::<[u8; 512]>::with_capacity(self.entries.len());
-        let end = |place| {
-            bytes.extend_from_slice(self.key(place));
+        Keys(self.places().map(|place| self.key(place))).serialize(serializer)
+    }
+}
+
+/// Is stored as a set with these keys, which all differ.
+pub struct Keys<I>(pub I);
+
+impl<'a, I: Iterator<Item = &'a [u8]> + Clone> Serialize for Keys<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = SmallVec::<[u8; 512]>::new();
+        let end = |key| {
+            bytes.extend_from_slice(key);
             bytes.len()
         };
-        let ends: SmallVec<[usize; 32]> = self.places().map(end).collect();
+        let ends: SmallVec<[usize; 32]> = self.0.clone().map(end).collect();
         (Bytes(&bytes), &ends[..]).serialize(serializer)
     }
 }
