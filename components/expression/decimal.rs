@@ -244,6 +244,9 @@ impl Decimal {
     #[inline(always)]
     pub fn write(self, mark: u8, out: &mut Vec<u8>) {
         let whole = i64::try_from(self.units).ok().filter(|_| self.scale == 0);
+        if let Some(digit @ 0..10) = whole {
+            return out.push(b'0' + digit as u8);
+        }
         let Some((digits, length)) = whole.and_then(short_digits) else { return self.write_any(mark, out) };
         out.extend_from_slice(&digits);
         out.truncate(out.len() - digits.len() + length);

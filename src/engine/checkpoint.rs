@@ -190,6 +190,7 @@ impl Checkpointer {
         let (shared, manifest) = (&self.shared, &mut self.manifest);
         if changed {
             sync_files(files.unsynced.iter().map(PathBuf::as_path))?;
+            shared.files.early_sync.check()?;
             crash_point();
             let born: BTreeMap<u64, u64> = files.sealed.iter().map(|(entry, born)| (entry.id, *born)).collect();
             (manifest.next_file, manifest.open, manifest.unsent) = (files.next, files.open, shared.uploader.unsent());

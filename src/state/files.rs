@@ -13,6 +13,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use parking_lot::Mutex;
 
 use super::disk::{crash_point, place, same_content, sync_files};
+use super::early_sync::EarlySync;
 use super::{FileEntry, Manifest, Store};
 use crate::Result;
 use crate::metrics::Counter;
@@ -68,6 +69,7 @@ pub(crate) struct Files {
     stager: Stager,
     replace: bool,
     written: Counter,
+    pub early_sync: EarlySync,
 }
 
 /// The files at one checkpoint.
@@ -98,7 +100,8 @@ impl Files {
             claimed: store.published().iter().chain(&manifest.open).map(|entry| entry.path.clone()).collect(),
             ..Lists::default()
         };
-        Arc::new(Files { lists: Mutex::new(lists), epoch: 1.into(), store, stager, replace: !endless, written })
+        let (lists, early_sync) = (Mutex::new(lists), EarlySync::default());
+        Arc::new(Files { lists, epoch: 1.into(), store, stager, replace: !endless, written, early_sync })
     }
 
     /// Marks names as used, though not by this run.
@@ -308,7 +311,7 @@ pub(super) fn drop_twin(entry: &FileEntry) -> Result<()> {
 pub struct PendingFile {
     tracked: Arc<Tracked>,
     files: Arc<Files>,
-    /// How much the system has been asked to write out.
+    /// Its length when it was last given to the early sync.
     flushed: u64,
 }
 
@@ -343,15 +346,7 @@ impl PendingFile {
         let size = self.tracked.size.fetch_add(bytes.len() as u64, Relaxed) + bytes.len() as u64;
         self.tracked.born.fetch_min(self.files.epoch.load(Relaxed), Relaxed);
         self.files.written.add(bytes.len() as u64);
-        // This starts the write to disk, so that little is left for the checkpoint to wait for.
-        #[cfg(target_os = "linux")]
-        if size - self.flushed >= 4 << 20 {
-            let _ = rustix::fs::fadvise(
-                &file,
-                self.flushed,
-                std::num::NonZero::new(size - self.flushed),
-                rustix::fs::Advice::DontNeed,
-            );
+        if size - self.flushed >= (size / 8).clamp(1 << 20, 4 << 20) && self.files.early_sync.offer(file, &entry.path) {
             self.flushed = size;
         }
         Ok(())

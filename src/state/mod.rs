@@ -2,6 +2,7 @@
 //! `docs/guarantees.md` describes the commit and the format.
 
 mod disk;
+mod early_sync;
 mod files;
 mod journal;
 mod manifest;

@@ -231,9 +231,7 @@ impl Measure {
             (_, State::FloatSum(sum)) => Value::finite(sum.total())?,
             (_, State::Least(best) | State::Greatest(best)) => Value::Number(*best),
             (_, State::First(best)) => Value::read(key::attached(best), self.kind, b'.')?,
-            (Function::Join { separator, .. }, State::Set(set)) => {
-                join(set.sorted().into_iter().map(|place| set.key(place)), separator, buffer)
-            }
+            (Function::Join { separator, .. }, State::Set(set)) => join(set.sorted_keys(), separator, buffer),
             (Function::Join { separator, .. }, State::List(all)) => {
                 let mut sorted: Vec<&[u8]> = list::items(all).collect();
                 sorted.sort();
@@ -268,10 +266,10 @@ fn add_distinct(common: &mut Common, input: &Vector, states: &mut Column, sample
         groups.push(group);
     }
     let (large, mut others) = (states.is_large(), Vec::with_capacity(groups.len()));
-    for (&group, value) in groups.iter().zip(Probe::each(keys)) {
+    for (&group, (onwards, length)) in groups.iter().zip(list::starts(keys)) {
         let state = states.get(group);
         if !matches!(state, State::Set(_)) {
-            if let Some(number) = common.number(value) {
+            if let Some(number) = common.number(Probe::new(onwards, length)) {
                 if let State::Empty = state {
                     *state = State::Bits(common.none());
                 }
@@ -286,9 +284,9 @@ fn add_distinct(common: &mut Common, input: &Vector, states: &mut Column, sample
         } else if large {
             state.ask_for();
         }
-        others.push((group, value));
+        others.push((group, length as u32, keys.len() - onwards.len()));
     }
-    let values = others.iter().map(|&(_, value)| value);
+    let values = others.iter().map(|&(_, length, start)| Probe::new(&keys[start..], length as usize));
     grown + KeySet::insert_each(states, |states, at| set(states.get(others[at].0)), values, |_| {})
 }
 

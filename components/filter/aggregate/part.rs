@@ -2,6 +2,7 @@
 
 use processor::Result;
 
+use super::key_set::Sorted;
 use super::state::State;
 use super::table::{self, Table};
 use crate::components::expression::list;
@@ -16,7 +17,7 @@ pub type Parts<'a, 'b> = &'a mut (dyn Iterator<Item = Result<Part<'b>>> + Send);
 /// Some groups whose keys follow each other.
 pub enum Part<'a> {
     /// With their places in the table.
-    Stored(&'a Table, &'a [u32]),
+    Stored(&'a Table, &'a [Sorted]),
     Encoded(Encoded),
 }
 

@@ -126,7 +126,8 @@ impl Store {
     /// The same, in parts.
     pub fn drain_parts(mut self, take: impl FnOnce(Parts) -> Result<()>) -> Result<()> {
         if self.spills.is_empty() {
-            take(&mut self.table.sorted().chunks(part::GROUPS).map(|places| Ok(Part::Stored(&self.table, places))))?;
+            let order = self.table.sorted();
+            take(&mut order.chunks(part::GROUPS).map(|places| Ok(Part::Stored(&self.table, places))))?;
             self.table.discard();
             return Ok(());
         }

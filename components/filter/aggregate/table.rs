@@ -3,13 +3,13 @@
 use processor::Result;
 
 use super::intrinsics::prefetch;
-use super::key_set::{KeySet, Probe, STEP};
+use super::key_set::{KeySet, Probe, STEP, Sorted};
 use super::state::State;
 use super::stored;
 use crate::components::expression::list;
 
 /// For each key, one state for each function.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Table {
     keys: KeySet<true>,
     states: Vec<State>,
@@ -22,6 +22,8 @@ pub struct Table {
     appending: bool,
     /// How many keys it has been asked for.
     asked: usize,
+    /// The memory of the last sort.
+    order: Vec<Sorted>,
 }
 
 /// One function's states.
@@ -49,7 +51,7 @@ impl Column<'_> {
 
 impl Table {
     pub fn new(width: usize) -> Table {
-        Table { keys: KeySet::default(), states: Vec::new(), width, held: 0, generation: 0, appending: false, asked: 0 }
+        Table { width, ..Table::default() }
     }
 
     /// An empty table for keys that all differ.
@@ -150,8 +152,10 @@ impl Table {
     }
 
     /// The places of the groups, in the order of their keys.
-    pub fn sorted(&self) -> Vec<u32> {
-        self.keys.sorted()
+    pub fn sorted(&mut self) -> Vec<Sorted> {
+        let mut order = std::mem::take(&mut self.order);
+        self.keys.sort(&mut order);
+        order
     }
 
     /// Visits every group once, in the order of the keys. Its memory stays ready for as many again.
@@ -172,6 +176,7 @@ impl Table {
             visit(key, states)?;
         }
         drop(groups);
+        self.order = order;
         // If hardly a key came twice before the table was full, looking for the next ones would be a waste.
         self.appending = repeats < self.asked / 8;
         self.keys.clear(self.appending);
@@ -182,11 +187,11 @@ impl Table {
 
     /// The groups at some places.
     #[inline]
-    pub fn at(&self, order: &[u32]) -> impl Iterator<Item = (&[u8], &[State])> {
+    pub fn at(&self, order: &[Sorted]) -> impl Iterator<Item = (&[u8], &[State])> {
         const AHEAD: usize = 6;
         (0..order.len()).map(move |at| {
             // Each step asks for what the one before has led to.
-            let ahead = |steps: usize| order.get(at + steps * AHEAD).copied().into_iter();
+            let ahead = |steps: usize| order.get(at + steps * AHEAD).map(|item| item.place()).into_iter();
             ahead(4).for_each(|place| self.keys.ask_for(place));
             ahead(3).for_each(|place| self.ask_for(self.keys.number(place)));
             if self.held > 0 {
@@ -194,7 +199,8 @@ impl Table {
                 states(2).for_each(State::ask_for);
                 states(1).for_each(State::ask_for_keys);
             }
-            (self.keys.key(order[at]), self.states(self.keys.number(order[at])))
+            let place = order[at].place();
+            (self.keys.key(place), self.states(self.keys.number(place)))
         })
     }
 }

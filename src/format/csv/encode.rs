@@ -31,8 +31,17 @@ impl CsvEncoder {
     }
 
     /// Appends a whole record. What no filter has touched is copied as it was read.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
+        if record.view.source {
+            return self.encode_read(record, out);
+        }
+        self.encode_parts(record.columns().iter().map(|column| record.batch.onwards(record.span_of(column))), out)
+    }
+
+    /// The same for one whose columns are those of its source.
+    #[inline]
+    fn encode_read(&mut self, record: RecordRef, out: &mut Vec<u8>) -> Result<(), Reason> {
         let (layout, view, row) = (&*record.batch.layout, record.view, record.meta());
         let right_width =
             layout.width.map_or(!self.pad || row.width as usize >= view.columns.len(), |width| width == row.width);
@@ -44,10 +53,6 @@ impl CsvEncoder {
         }
         if let Some(slice) = record.whole_slice() {
             return self.encode_parts(view.columns.iter().map(|column| slice.onwards(record, column)), out);
-        }
-        if !view.source {
-            return self
-                .encode_parts(view.columns.iter().map(|column| record.batch.onwards(record.span_of(column))), out);
         }
         let start = out.len();
         let written = if as_read && view.edited.last().is_none_or(|&(at, _)| at < row.width) {

@@ -5,6 +5,7 @@
 
 mod index;
 mod probe;
+mod sort;
 mod stored;
 
 use std::hash::{BuildHasher, Hasher};
@@ -14,6 +15,7 @@ use foldhash::fast::RandomState;
 use self::index::Index;
 use self::probe::HEAD;
 pub use self::probe::{Probe, head};
+pub use self::sort::Sorted;
 pub use self::stored::Keys;
 use super::intrinsics::prefetch;
 
@@ -44,10 +46,10 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         self.count
     }
 
-    /// Its memory. That of groups includes what [`KeySet::sorted`] will need.
+    /// Its memory. That of groups includes what sorting will need.
     #[inline]
     pub fn size(&self) -> usize {
-        self.entries.len() + self.index.size() + usize::from(NUMBERED) * self.count * size_of::<u128>()
+        self.entries.len() + self.index.size() + usize::from(NUMBERED) * self.count * size_of::<Sorted>()
     }
 
     /// Whether asking ahead for its parts would be a waste.
@@ -266,36 +268,6 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         self.entries.clear();
         self.count = 0;
     }
-
-    /// The places, in the order of their keys.
-    pub fn sorted(&self) -> Vec<u32> {
-        let mut order: Vec<u128> = self.places().map(u128::from).collect();
-        self.sort(&mut order, 0);
-        order.into_iter().map(|item| item as u32).collect()
-    }
-
-    /// Sorts keys that agree in their first `known` bytes. The next few stand above each one's place,
-    /// so that most comparisons are of two integers.
-    fn sort(&self, order: &mut [u128], known: usize) {
-        const BYTES: usize = 12;
-        if order.len() <= 8 || known > 8 * BYTES {
-            return order.sort_unstable_by_key(|&item| self.key(item as u32));
-        }
-        for item in order.iter_mut() {
-            let (onwards, length, _) = self.entry(*item as u32);
-            let next = head(&onwards[known.min(length)..], length.saturating_sub(known).min(BYTES));
-            *item = next.swap_bytes() | u128::from(*item as u32);
-        }
-        // Keys often come in ascending runs, which only the stable sort makes use of.
-        let descents = order.windows(2).filter(|pair| pair[0] > pair[1]).count();
-        if descents < order.len() / 512 {
-            order.sort()
-        } else {
-            order.sort_unstable()
-        }
-        let ties = order.chunk_by_mut(|one, other| one >> 32 == other >> 32).filter(|tied| tied.len() > 1);
-        ties.for_each(|tied| self.sort(tied, known + BYTES));
-    }
 }
 
 #[cfg(test)]
@@ -321,13 +293,15 @@ mod tests {
             numbered.insert_all(Probe::each(&keys), |some| numbers.extend_from_slice(some));
             let by_number: Vec<&[u8]> = numbered.probes().map(|probe| probe.key).collect();
             assert!(numbers.iter().map(|&number| by_number[number as usize]).eq(list::items(&keys)));
-            assert!(numbered.sorted().into_iter().map(|place| by_number[numbered.number(place) as usize]).eq(&all));
+            let mut order = Vec::new();
+            numbered.sort(&mut order);
+            assert!(order.iter().map(|item| by_number[numbered.number(item.place()) as usize]).eq(&all));
 
             plain.insert_all(Probe::each(&keys), |_| {});
             let mut read: KeySet = postcard::from_bytes(&postcard::to_stdvec(&plain).unwrap()).unwrap();
             assert_eq!(read.len(), all.len());
             read.extend(&plain);
-            assert!(read.sorted().into_iter().map(|place| read.key(place)).eq(&all));
+            assert!(read.sorted_keys().eq(&all));
         }
     }
 }
