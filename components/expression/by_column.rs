@@ -8,6 +8,7 @@ use processor::{Columnar, Dictionary, Field, Numbers, Result};
 use smallvec::SmallVec;
 
 use super::convert::{PLAIN_SECONDS, SECOND};
+use super::decimal::Decimal;
 use super::evaluate::{Node, Operation, Operator};
 use super::loops::Loop;
 use super::vector::{Vector, tag};
@@ -21,7 +22,7 @@ const FEW_CODES: usize = 2048;
 pub struct ByColumn {
     by_entry: Option<Box<ByEntry>>,
     by_record: Option<ByRecord>,
-    /// Whether it takes only loops over integers.
+    /// Whether it takes only loops.
     is_cheap: bool,
 }
 
@@ -144,6 +145,7 @@ fn read(batch: &Columnar, field: Field, kind: Type, mark: u8, out: &mut Vector) 
     match kind {
         Type::Number if mark == b'.' && batch.numbers(field, items)? => {}
         Type::Float if mark == b'.' && batch.floats(field, items)? => tagged(&mut items.scales, tag::FLOAT),
+        Type::Float if mark == b'.' && batch.numbers(field, items)? => numbers_to_floats(items),
         Type::Timestamp if batch.times(field, items)? => tagged(&mut items.scales, tag::TIMESTAMP),
         Type::Timestamp if batch.numbers(field, items)? && seconds_to_times(items) => {
             tagged(&mut items.scales, tag::TIMESTAMP)
@@ -158,6 +160,12 @@ fn read(batch: &Columnar, field: Field, kind: Type, mark: u8, out: &mut Vector) 
     Ok(true)
 }
 
+fn numbers_to_floats(numbers: &mut Numbers) {
+    for (units, scale) in numbers.units.iter_mut().zip(&mut numbers.scales).filter(|(_, own)| **own != tag::NULL) {
+        (*units, *scale) = (Decimal::small(*units, *scale).to_float().to_bits() as i64, tag::FLOAT);
+    }
+}
+
 /// Returns whether they all were plain Unix seconds.
 fn seconds_to_times(numbers: &mut Numbers) -> bool {
     // A number out of range sets the sign bit.
@@ -169,6 +177,12 @@ fn seconds_to_times(numbers: &mut Numbers) -> bool {
     signs >= 0 && numbers.scales.iter().fold(0, |all, scale| all | scale) == 0
 }
 
+/// The indexes of the records whose code is new.
+#[inline(always)]
+pub fn choose(codes: &[u32], mut is_new: impl FnMut(usize) -> bool) -> Vec<u32> {
+    (0..).zip(codes).filter(|&(_, &code)| is_new(code as usize)).map(|(at, _)| at).collect()
+}
+
 impl ByEntry {
     fn evaluate(&mut self, dictionary: Dictionary, batch: &Columnar, out: &mut Vector) -> Result<bool> {
         // Until all has gone well, nothing is known.
@@ -177,13 +191,7 @@ impl ByEntry {
             self.known.clear();
             self.known.resize(dictionary.codes(), false);
         }
-        let mut asked = Vec::new();
-        for (at, &code) in (0..).zip(&self.codes) {
-            if let known @ false = &mut self.known[code as usize] {
-                *known = true;
-                asked.push(at);
-            }
-        }
+        let asked = choose(&self.codes, |code| !std::mem::replace(&mut self.known[code], true));
         if let Some(some) = batch.select(&asked) {
             let texts = some.texts(self.field)?;
             for (at, &row) in asked.iter().enumerate() {
@@ -194,26 +202,5 @@ impl ByEntry {
         }
         self.dictionary = Some(dictionary);
         Ok(out.gather(&self.values, &self.codes).is_some())
-    }
-}
-
-/// Spares a filter its attempts at batches by column while they keep failing.
-#[derive(Clone, Default)]
-pub struct Patience {
-    /// How many batches it lets pass after a failure, and how many of those are left.
-    pause: u32,
-    left: u32,
-}
-
-impl Patience {
-    /// What `attempt` gives, unless it is not made.
-    pub fn attempt<T>(&mut self, attempt: impl FnOnce() -> Result<Option<T>>) -> Result<Option<T>> {
-        if let Some(left) = self.left.checked_sub(1) {
-            self.left = left;
-            return Ok(None);
-        }
-        let result = attempt()?;
-        (self.left, self.pause) = if result.is_some() { (0, 0) } else { (self.pause, (2 * self.pause).clamp(1, 64)) };
-        Ok(result)
     }
 }

@@ -171,17 +171,35 @@ impl Expression {
         }
     }
 
-    /// Whether a condition is true of a record. A plain comparison takes no call.
+    /// Whether a condition is true of a record. A plain one takes no call of `evaluate`.
     #[inline(always)]
     pub fn holds(&mut self, record: RecordRef) -> Result<bool, Reason> {
         let row = Row::Record(record);
-        if let Node::Operation(operation) = &self.node
-            && let (Operator::Compare(answers), [left, right]) = (&operation.operator, &operation.args[..])
-            && let Some(truth) = compare_plainly(answers, left, right, &row)
-        {
-            return Ok(truth);
+        match self.plain_truth(&row) {
+            Some(truth) => Ok(truth),
+            None => Ok(self.evaluate(&row)?.is_true()),
         }
-        Ok(self.evaluate(&row)?.is_true())
+    }
+
+    /// The value of a condition that tests a field against a constant, unless that is NULL or a fault.
+    #[inline(always)]
+    pub(super) fn plain_truth(&mut self, row: &Row) -> Option<bool> {
+        let Node::Operation(operation) = &mut self.node else { return None };
+        let Operation { operator, args, buffer } = &mut **operation;
+        match (operator, &args[..]) {
+            (Operator::Compare(answers), [left, right]) => compare_plainly(answers, left, right, row),
+            (Operator::Call { kernel, .. }, [left, Expression { node: Node::Text(constant), .. }]) => {
+                let text = match (left.field()?, row) {
+                    (field, Row::Record(record)) => record.get(field),
+                    (_, Row::Only(text)) => text,
+                    (_, Row::Slots(_)) => return None,
+                };
+                buffer.clear();
+                let values = (!text.is_empty()).then_some([Value::Text(text), Value::Text(constant)]);
+                if let Ok(Value::Bool(truth)) = kernel.call(values.as_ref()?, buffer) { Some(truth) } else { None }
+            }
+            _ => None,
+        }
     }
 
     /// The value for one row, or why the row is a reject.

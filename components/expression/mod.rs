@@ -14,6 +14,7 @@ pub mod json;
 pub mod list;
 mod loops;
 mod lower;
+mod patience;
 mod problem;
 #[cfg(test)]
 mod properties;
@@ -22,9 +23,10 @@ pub mod syntax;
 mod value;
 mod vector;
 
-pub use by_column::{ByColumn, Patience};
+pub use by_column::{ByColumn, choose};
 pub use compile::{AGGREGATES, Scope, compile, compile_as};
 pub use evaluate::{Expression, Row};
+pub use patience::Patience;
 pub use problem::{Problem, reported};
 pub use value::{Type, Value};
 pub use vector::{Vector, tag};

@@ -33,7 +33,8 @@ impl Expression {
     fn sieve(&self, null_passes: bool) -> Option<Sieve> {
         let mut test = self.clone();
         let sieve = Sieve::new(self.only_field()?, move |value| {
-            test.evaluate(&Row::Only(value)).ok().map(|truth| truth.is_true() || null_passes && truth.is_null())
+            let (row, passes) = (Row::Only(value), |truth: Value| truth.is_true() || null_passes && truth.is_null());
+            test.plain_truth(&row).or_else(|| test.evaluate(&row).ok().map(passes))
         });
         Some(self.bounds().into_iter().fold(sieve, Sieve::within))
     }

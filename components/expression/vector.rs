@@ -35,6 +35,11 @@ impl Vector {
         self.others.clear();
     }
 
+    /// Whether its items are all there is to its values.
+    pub fn is_bare(&self) -> bool {
+        self.texts.is_empty() && self.others.is_empty()
+    }
+
     /// How much text it holds.
     #[inline(always)]
     pub fn size(&self) -> usize {
@@ -90,7 +95,7 @@ impl Vector {
 
     /// Sets the first few to the values of another with these indexes, within the limit.
     pub fn gather(&mut self, from: &Vector, indexes: &[u32]) -> Option<()> {
-        if !from.texts.is_empty() || !from.others.is_empty() {
+        if !from.is_bare() {
             return indexes.iter().enumerate().try_for_each(|(at, &index)| {
                 self.set(at, from.get(index as usize));
                 self.within_limit()
@@ -145,5 +150,12 @@ impl Vector {
     pub fn common(&self, count: usize) -> Option<u8> {
         let (&first, rest) = self.items.scales[..count].split_first()?;
         rest.iter().fold(true, |same, &own| same & (own == first)).then_some(first)
+    }
+
+    /// The same for those that are not NULL, unless all are.
+    pub fn common_if_present(&self, count: usize) -> Option<u8> {
+        let scales = &self.items.scales[..count];
+        let least = scales.iter().fold(tag::NULL, |least, &own| least.min(own));
+        scales.iter().fold(true, |same, &own| same & ((own == least) | (own == tag::NULL))).then_some(least)
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::ops::{Deref, Range};
 
+use memchr::memmem::Finder;
 use regex::bytes::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use schemars::JsonSchema;
@@ -25,6 +26,8 @@ pub struct Pattern {
     /// Whether some part of it, such as `.`, can match an invalid byte.
     takes_invalid: bool,
     runs: Option<Box<ByteRuns>>,
+    /// If it is plain text. The regex searches alike, but takes as long again to get there.
+    word: Option<Box<Finder<'static>>>,
 }
 
 impl Pattern {
@@ -49,6 +52,10 @@ impl Pattern {
             regex: regex.map_err(|error| error.to_string())?,
             takes_invalid: widened != hir,
             runs: ByteRuns::of(&hir).map(Box::new),
+            word: match widened.kind() {
+                HirKind::Literal(word) if !word.0.contains(&INVALID) => Some(Finder::new(&word.0).into_owned().into()),
+                _ => None,
+            },
         })
     }
 
@@ -60,7 +67,10 @@ impl Pattern {
     /// Whether the pattern occurs in `value`.
     #[inline]
     pub fn is_match(&self, value: &[u8]) -> bool {
-        self.regex.is_match(&self.haystack(value))
+        match &self.word {
+            Some(word) => word.find(value).is_some(),
+            None => self.regex.is_match(&self.haystack(value)),
+        }
     }
 
     /// Visits every match in a [`Pattern::haystack`], but for the empty ones inside a character.

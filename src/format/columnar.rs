@@ -2,7 +2,7 @@
 
 use super::slice::{Rows, Slice, Unreadable};
 use super::texts::{Cell, Texts};
-use crate::record::{Batch, Layout};
+use crate::record::Batch;
 use crate::{Field, Result};
 
 /// The records that are offered to [`Filter::process_columns`](crate::Filter::process_columns).
@@ -11,7 +11,7 @@ use crate::{Field, Result};
 /// An error means that the source cannot be read, and should be passed on.
 pub struct Columnar<'a> {
     slice: &'a Slice,
-    layout: &'a Layout,
+    batch: &'a Batch,
     rows: Rows,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Columnar<'a> {
         (batch.rows.is_empty() || ascend(wanted) && wanted.iter().all(as_stored)).then_some(())?;
         let all = slice.stored_rows();
         let live = (wanted.len() < all.len()).then(|| wanted.iter().map(|at| all.start as u32 + at).collect());
-        Some(Columnar { slice, layout: &batch.layout, rows: Rows { all, live } })
+        Some(Columnar { slice, batch, rows: Rows { all, live } })
     }
 
     /// How many records there are.
@@ -92,9 +92,17 @@ impl<'a> Columnar<'a> {
         self.rows.len()
     }
 
+    /// Each record's [position](crate::RecordRef::position).
+    pub fn positions(&self) -> impl Iterator<Item = (u64, u64)> {
+        let (Rows { all, live }, lines) = (&self.rows, self.slice.lines());
+        let index = move |at: usize| live.as_ref().map_or(at, |live| live[at] as usize - all.start);
+        let (source, first) = (self.batch.source.number, self.batch.first_line);
+        (0..self.len()).map(move |at| (source, first + u64::from(lines[index(at)])))
+    }
+
     /// `None` if the source lacks the field.
     fn read<T>(&self, field: Field, read: impl FnOnce(usize) -> Result<T>) -> Result<Option<T>> {
-        self.layout.column_of(field).map(read).transpose().map_err(Unreadable::error)
+        self.batch.layout.column_of(field).map(read).transpose().map_err(Unreadable::error)
     }
 
     /// Fills `out` with a code for each value, if the field is stored with a dictionary.

@@ -141,6 +141,11 @@ impl Slice {
         self.rows.all.clone()
     }
 
+    /// Each row's, counted from the batch's first.
+    pub(super) fn lines(&self) -> Vec<u32> {
+        self.stored.places(self.stored_rows()).into_iter().map(|place| place - self.span.start).collect()
+    }
+
     /// How many the sieves have dropped.
     pub fn sifted(&self) -> usize {
         self.len() - self.count()
@@ -240,8 +245,8 @@ impl Slice {
     #[inline]
     pub fn frame(batch: &mut Batch) {
         let Some(slice) = batch.slice.as_ref().filter(|_| batch.rows.is_empty()) else { return };
-        let row = |(mark, place)| Row { line: place - slice.span.start, mark: mark as u32, width: 1, ..Row::default() };
-        batch.rows.extend(slice.stored.places(slice.stored_rows()).into_iter().enumerate().map(row));
+        let row = |(mark, line)| Row { line, mark: mark as u32, width: 1, ..Row::default() };
+        batch.rows.extend(slice.lines().into_iter().enumerate().map(row));
         batch.cells.resize(slice.count() * batch.stride, Span::EMPTY);
     }
 

@@ -6,6 +6,7 @@ mod daemon;
 mod failures;
 mod format;
 mod job;
+mod parts;
 mod reading;
 mod resume;
 mod state;

@@ -1,5 +1,6 @@
 //! `Aggregate` over finite inputs: ties, spills, partitions and mistakes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use processor::components::builtin;
@@ -160,4 +161,87 @@ fn large_sets_from_several_workers_count_each_value_once() {
         output = { name = "FileWriter", config.PathString = "-" }"#;
     let expected = "k,n,total\nk0,100000,175000\nk1,100000,175000\nk2,25000,25000\nk3,25000,25000\n";
     assert_eq!(folder.run(topology).status(0).stdout, expected);
+}
+
+/// Runs on one worker and on several, in memory and from spills.
+fn in_every_setting(folder: &Folder, topology: &str, check: impl Fn(crate::program::Ended, &str)) {
+    for (procs, memory) in [(1, "256MiB"), (3, "256MiB"), (1, "1MiB"), (4, "1MiB")] {
+        let settings = format!("\n[filterchain]\nprocs = {procs}\n[general]\nbuffer_memory = '{memory}'");
+        check(folder.run(&(topology.to_owned() + &settings)), &settings);
+    }
+}
+
+#[test]
+fn keys_that_start_unique_and_then_repeat_are_each_one_group() {
+    let (folder, mut random, mut groups) = (Folder::new(), fastrand::Rng::with_seed(6), BTreeMap::new());
+    let mut text = String::from("k,x\n");
+    for n in 0..90_000u64 {
+        // They differ late, and in their length.
+        let number = if n % 45_000 < 30_000 { n * 7919 % 100_003 } else { random.u64(..300) };
+        let key = format!("https://shop.example/items/{number}");
+        writeln!(text, "{key},{n}").unwrap();
+        let (count, sum, _) = groups.entry(key).or_insert((0, 0, n));
+        (*count, *sum) = (*count + 1, *sum + n);
+    }
+    folder.put("in/0.csv", text);
+    let rows = groups.iter().map(|(key, (count, sum, first))| format!("{key},{count},{sum},{first}\n"));
+    let expected = "k,n,s,f\n".to_owned() + &rows.collect::<String>();
+    let config = "By = ['k']\nValues = ['count(*) AS n', 'sum(x) AS s', 'any_value(x) AS f']";
+    in_every_setting(&folder, &topology("Aggregate", config, "out.csv"), |ended, settings| {
+        ended.status(0);
+        assert!(folder.text("out.csv") == expected, "{settings}");
+    });
+}
+
+#[test]
+fn many_groups_keep_their_order_and_lines_through_later_stages() {
+    let folder = numbered(3, 10_000, 100_000);
+    let first = topology("Aggregate", "By = ['k']\nValues = ['5000 // (max(n) % 5000) AS y']", "out.csv");
+    let second = "[[filter]]\nname = 'Aggregate'\nconfig.Values = [\"string_agg(k, ' ') AS all\"]\n\
+                  [[output]]\nname = 'FileWriter'\nfrom = 'rejects'\n\
+                  config = { PathString = 'bad.csv', Columns = ['line', 'record'] }";
+    let kept: Vec<_> = (0..30_000).filter(|k| k % 5000 > 0).map(|k| format!("{k:05}")).collect();
+    let bad: String = (0..30_000).step_by(5000).map(|k| format!("{},\"{k:05},\"\n", k + 1)).collect();
+    in_every_setting(&folder, &(first.replace("[output]", "[[output]]") + second), |ended, settings| {
+        ended.status(0);
+        assert!(folder.text("out.csv") == format!("all\n{}\n", kept.join(" ")), "{settings}");
+        assert_eq!(folder.text("bad.csv"), format!("line,record\n{bad}"), "{settings}");
+    });
+}
+
+#[test]
+fn a_limit_takes_the_first_of_many_groups() {
+    let folder = numbered(3, 10_000, 100_000);
+    for (limit, order) in [(3, ""), (12_000, ""), (3, "'x DESC'"), (12_000, "'x DESC'")] {
+        let config = format!("By = ['k']\nValues = ['max(x) AS x']\nLimit = {limit}\nOrderBy = [{order}]");
+        let keys = (0..30_000).filter(|k| order.is_empty() || k % 2 == 1).take(limit);
+        let expected = "k,x\n".to_owned() + &keys.map(|k| format!("{k:05},{}\n", k % 2)).collect::<String>();
+        in_every_setting(&folder, &topology("Aggregate", &config, "out.csv"), |ended, settings| {
+            ended.status(0);
+            assert!(folder.text("out.csv") == expected, "{config}{settings}");
+        });
+    }
+}
+
+#[test]
+fn distinct_counts_are_exact_where_common_and_rare_values_meet() {
+    let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(7));
+    let mut groups = BTreeMap::<u32, BTreeSet<String>>::new();
+    for file in 0..4 {
+        let mut text = String::from("k,x\n");
+        for _ in 0..12_000 {
+            let (key, kinds) = (random.u32(10_000..19_000), if random.u8(..20) == 0 { 400 } else { 9 });
+            let value = (file + random.u32(..kinds)).to_string().repeat(if key % 500 == 0 { 300 } else { 1 });
+            writeln!(text, "{key},{value}").unwrap();
+            groups.entry(key).or_default().insert(value);
+        }
+        folder.put(&format!("in/{file}.csv"), text);
+    }
+    let rows = groups.iter().map(|(key, values)| format!("{key},{0},{0}\n", values.len()));
+    let expected = "k,n,m\n".to_owned() + &rows.collect::<String>();
+    let config = "By = ['k']\nValues = ['count(DISTINCT x) AS n', 'approx_count_distinct(x) AS m']";
+    in_every_setting(&folder, &topology("Aggregate", config, "out.csv"), |ended, settings| {
+        ended.status(0);
+        assert!(folder.text("out.csv") == expected, "{settings}");
+    });
 }

@@ -3,9 +3,9 @@
 //! Groups, ranks and `OrderBy` are then all compared by `memcmp`, in memory and on disk.
 
 use crate::components::expression::convert::first_in_word;
-use crate::components::expression::decimal::{Decimal, MAX_SCALE};
+use crate::components::expression::decimal::{Decimal, MAX_SCALE, power};
 use crate::components::expression::syntax::Direction;
-use crate::components::expression::{Type, Value};
+use crate::components::expression::{Type, Value, Vector, tag};
 
 const NULL_FIRST: u8 = 0;
 const PRESENT: u8 = 1;
@@ -78,6 +78,30 @@ pub fn write_directed(value: &Value, direction: Direction, out: &mut Vec<u8>) {
     }
 }
 
+/// Whether what [`write_directed`] would append for one of some values is sure to be above the start of `best`.
+/// It looks at a few bytes, and writes none.
+#[inline(always)]
+pub fn is_surely_above(values: &Vector, at: usize, direction: Direction, best: &[u8]) -> bool {
+    // The bytes after `PRESENT`, the first at the top, and how many are known.
+    let (bytes, known) = match (values.items.units[at], values.items.scales[at]) {
+        (micros, tag::TIMESTAMP) => (u64::from_be_bytes(time(micros)), 8),
+        (bits, tag::FLOAT) => (u64::from_be_bytes(time(flip(bits))), 8),
+        (units @ 0.., scale @ ..=18) => {
+            let whole = if scale == 0 { units } else { units / power(scale) as i64 } as u64;
+            let length = 8 - whole.leading_zeros() / 8;
+            (u64::from(0x80 + length) << 56 | whole.unbounded_shl(64 - 8 * length) >> 8, 1 + length as usize)
+        }
+        _ => {
+            let Some((padded, length)) = values.padded(at) else { return false };
+            let word = u128::from_le_bytes(padded.as_chunks().0[0]);
+            ((word as u64).swap_bytes(), length.min(first_in_word(word, 0)))
+        }
+    };
+    let Some(&[PRESENT, ref theirs @ ..]) = best.first_chunk::<9>() else { return false };
+    let mask = !u64::MAX.unbounded_shr(8 * known.min(8) as u32);
+    (if direction.descending { !bytes } else { bytes }) & mask > u64::from_be_bytes(*theirs) & mask
+}
+
 /// Takes a value that [`write`] wrote off the front of `key`. Text goes to `buffer`.
 pub fn read<'a>(kind: Type, key: &mut &[u8], buffer: &'a mut Vec<u8>) -> Value<'a> {
     if take(key, 1) != [PRESENT] {
@@ -141,7 +165,9 @@ pub fn write_integer(integer: i128, out: &mut Vec<u8>) {
     out.truncate(out.len() - usize::from(16 - length));
 }
 
-fn read_integer(key: &mut &[u8]) -> i128 {
+/// Takes what [`write_integer`] wrote off the front of `key`.
+#[inline]
+pub fn read_integer(key: &mut &[u8]) -> i128 {
     let head = take(key, 1)[0];
     let (sign, length) = if head < 0x80 { (-1, 0x7F - head) } else { (0, head - 0x80) };
     take(key, length.into()).iter().fold(sign, |integer, &byte| integer << 8 | i128::from(byte))
@@ -168,11 +194,10 @@ pub fn attached(key: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::components::expression::decimal::power;
 
     #[test]
     fn bytes_sort_as_values_do_and_read_back() {
-        let mut random = fastrand::Rng::with_seed(2);
+        let (mut random, mut told) = (fastrand::Rng::with_seed(2), 0);
         let texts: Vec<Vec<u8>> =
             (0..99).map(|n| (0..n % 11).map(|_| [0, 1, 1, 1, 128, 255][random.usize(..6)]).collect()).collect();
         for kind in [Type::Text, Type::Number, Type::Float, Type::Date, Type::Timestamp] {
@@ -196,8 +221,19 @@ mod tests {
                 assert_eq!(Some(bytes(&left, false).cmp(&bytes(&right, false))), left.compare(&right));
                 assert_eq!(Some(bytes(&left, true).cmp(&bytes(&right, true))), right.compare(&left));
                 assert!(bytes(&left, true) < bytes(&Value::Null, true));
+                let mut values = Vector::default();
+                values.reset(2);
+                values.set(0, left);
+                values.set(1, Value::Text(&[7; 32]));
+                for (descending, other) in [(false, &right), (true, &right), (false, &left), (true, &left)] {
+                    let best = [bytes(other, descending), vec![0; 8]].concat();
+                    let sure = is_surely_above(&values, 0, Direction { descending, nulls_first: false }, &best);
+                    assert!(!sure || bytes(&left, descending) > bytes(other, descending), "{left:?} {other:?}");
+                    told += usize::from(sure);
+                }
                 assert_eq!(read(kind, &mut &bytes(&left, false)[..], &mut Vec::new()), left);
             }
         }
+        assert!(told > 5000, "{told}");
     }
 }

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use super::common::Common;
-use super::key;
-use super::key_set::{KeySet, Probe, STEP};
+use super::key_set::STEP;
 use super::state::{State, keep_extreme};
 use super::sum::Sum;
 use super::table::Column;
+use super::{distinct, key};
 use crate::components::expression::convert::Refusal;
 use crate::components::expression::decimal::{Decimal, MAX_SCALE};
 use crate::components::expression::syntax::Direction;
@@ -78,12 +78,6 @@ impl Samples<'_> {
         key::attach(self.scratch, |out| value.write(b'.', out));
         self.scratch
     }
-
-    fn identity(&mut self, value: &Value) -> &[u8] {
-        self.scratch.clear();
-        key::write(value, self.scratch);
-        self.scratch
-    }
 }
 
 impl Measure {
@@ -104,6 +98,7 @@ impl Measure {
     pub fn add(&mut self, states: &mut Column, samples: &mut Samples) -> usize {
         let extreme =
             |best: &mut Decimal, other: Option<Decimal>, side| other.map(|other| keep_extreme(best, other, side));
+        let input = self.input.unwrap_or_default();
         // Each function gets a loop of its own.
         match self.function {
             Function::Count => self.add_with(states, samples, |state, _| {
@@ -129,12 +124,33 @@ impl Measure {
             Function::Greatest => self.add_with(states, samples, |state, value| {
                 if let State::Greatest(best) = state { extreme(best, value, Ordering::Greater) } else { None }
             }),
-            Function::CountDistinct(ref mut common) => {
-                let inputs = samples.inputs;
-                add_distinct(common, &inputs[self.input.unwrap_or_default()], states, samples)
-            }
+            Function::CountDistinct(ref mut common) => distinct::add_exactly(common, input, states, samples),
+            Function::Estimate => distinct::add_roughly(input, states, samples),
+            Function::Quantile(_) => self.add_floats(states, samples),
+            Function::First { ref order, .. } => self.add_firsts(order, states, samples),
             _ => self.add_with(states, samples, |_, _| None),
         }
+    }
+
+    /// Most records come after the first so far, and a glance shows that.
+    #[inline(never)]
+    fn add_firsts(&self, order: &Order, states: &mut Column, samples: &mut Samples) -> usize {
+        let (inputs, groups, mut grown) = (samples.inputs, samples.groups, 0);
+        let (scales, by) = (&inputs[self.input.unwrap_or_default()].items.scales, order.keys.first().copied());
+        // Keys often ascend, as times do. Each record would then be the greatest so far.
+        let backwards = by.is_some_and(|(_, direction)| direction.descending);
+        for at in (0..groups.len()).map(|at| if backwards { groups.len() - 1 - at } else { at }) {
+            let state = states.get(groups[at]);
+            let is_beaten = match (&*state, by) {
+                (State::First(best), Some((by, direction))) => key::is_surely_above(&inputs[by], at, direction, best),
+                (State::First(best), None) => is_later(samples.places[at].1, best),
+                _ => false,
+            };
+            if !is_beaten && scales[at] != tag::NULL {
+                grown += self.add_slowly(state, at, samples);
+            }
+        }
+        grown
     }
 
     #[inline(never)]
@@ -147,6 +163,8 @@ impl Measure {
                     sum.add(term);
                     grown += sum.size() - before;
                 }
+                (State::Histogram(histogram), Value::Float(value)) => grown += histogram.add(value, 1),
+                (State::Histogram(histogram), Value::Number(value)) => grown += histogram.add(value.to_float(), 1),
                 (_, Value::Null) => {}
                 (state, _) => grown += self.add_slowly(state, at, samples),
             }
@@ -189,7 +207,7 @@ impl Measure {
                 Function::Sum if self.kind == Type::Float => State::FloatSum(Default::default()),
                 Function::Join { order, .. } if order.by_position => State::List(Vec::new()),
                 Function::Join { .. } => State::Set(Box::default()),
-                Function::Estimate => State::Hashes(Default::default()),
+
                 Function::Quantile(_) => State::Histogram(Default::default()),
                 _ => State::Empty,
             };
@@ -211,11 +229,9 @@ impl Measure {
             }
             (Function::Join { order, .. }, State::List(all)) => list::push(all, samples.ranked(at, order, value)),
             (_, State::FloatSum(sum)) => sum.add(value.float()),
-            (_, State::Hashes(hashes)) => hashes.add(samples.identity(value)),
-            (_, State::Histogram(histogram)) => match value {
-                Value::Number(number) => histogram.add(number.to_float(), 1),
-                _ => histogram.add(value.float(), 1),
-            },
+            (_, State::Histogram(histogram)) => {
+                histogram.add(if let Value::Number(number) = value { number.to_float() } else { value.float() }, 1);
+            }
             _ => {}
         }
         state.size().saturating_sub(before)
@@ -249,45 +265,10 @@ impl Measure {
     }
 }
 
-#[inline(never)]
-fn add_distinct(common: &mut Common, input: &Vector, states: &mut Column, samples: &mut Samples) -> usize {
-    fn set(state: &mut State) -> &mut KeySet {
-        let State::Set(set) = state else { unreachable!("it was made below") };
-        set
-    }
-    let (keys, mut groups, mut grown) = (&mut *samples.scratch, Vec::with_capacity(samples.groups.len()), 0);
-    keys.clear();
-    for (at, &group) in samples.groups.iter().enumerate().filter(|&(at, _)| input.items.scales[at] != tag::NULL) {
-        list::push_with(keys, |out| {
-            if !input.padded(at).is_some_and(|(padded, length)| key::write_short(padded, length, out)) {
-                key::write(&input.get(at), out);
-            }
-        });
-        groups.push(group);
-    }
-    let (large, mut others) = (states.is_large(), Vec::with_capacity(groups.len()));
-    for (&group, (onwards, length)) in groups.iter().zip(list::starts(keys)) {
-        let state = states.get(group);
-        if !matches!(state, State::Set(_)) {
-            if let Some(number) = common.number(Probe::new(onwards, length)) {
-                if let State::Empty = state {
-                    *state = State::Bits(common.none());
-                }
-                if let State::Bits(bits) = state {
-                    bits.insert(number);
-                }
-                continue;
-            }
-            let before = std::mem::replace(state, State::Set(Box::default()));
-            state.merge(&before);
-            grown += state.size();
-        } else if large {
-            state.ask_for();
-        }
-        others.push((group, length as u32, keys.len() - onwards.len()));
-    }
-    let values = others.iter().map(|&(_, length, start)| Probe::new(&keys[start..], length as usize));
-    grown + KeySet::insert_each(states, |states, at| set(states.get(others[at].0)), values, |_| {})
+/// Whether a position comes after the one that a rank starts with.
+#[inline(always)]
+fn is_later([source, line, _]: Position, mut rank: &[u8]) -> bool {
+    (source, line) > (key::read_integer(&mut rank) as u64, key::read_integer(&mut rank) as u64)
 }
 
 /// Joins the values that are attached to some ranks.

@@ -189,3 +189,48 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::super::spill::Writer;
+    use super::*;
+
+    /// Each key with the size of its list.
+    fn merged(spills: &[Spill]) -> Result<Vec<(Vec<u8>, usize)>> {
+        let mut all = Vec::new();
+        for part in Merge::new(spills, 1, usize::MAX)? {
+            part?.each(|key, states| {
+                let [State::List(list)] = states else { panic!("it was a list") };
+                all.push((key.into(), list.len()));
+                Ok(())
+            })?;
+        }
+        Ok(all)
+    }
+
+    #[test]
+    fn each_key_comes_once_with_all_its_states_unless_a_file_is_cut() {
+        let (mut random, folder) = (fastrand::Rng::with_seed(8), tempfile::tempdir().unwrap());
+        let (mut spills, mut expected) = (Vec::new(), BTreeMap::<Vec<u8>, usize>::new());
+        for count in [900, 0, 6000, 1, 3000, 40, 2000] {
+            let mut own = BTreeMap::new();
+            for _ in 0..count {
+                // Some keys look like the end of a file, and some differ only in their length.
+                let mut key = vec![[0, 255][random.usize(..2)]; random.usize(..20)];
+                key.extend(random.u16(..700).to_be_bytes().iter().filter(|_| random.u8(..9) > 0));
+                own.insert(key, if random.u16(..300) == 0 { random.usize(..2 * BUFFER) } else { random.usize(..40) });
+            }
+            let mut writer = Writer::new(folder.path()).unwrap();
+            for (key, size) in own {
+                writer.write(&key, &[State::List(vec![1; size])]).unwrap();
+                *expected.entry(key).or_default() += size;
+            }
+            spills.push(writer.finish().unwrap());
+            assert!(merged(&spills).unwrap() == Vec::from_iter(expected.clone()));
+        }
+        File::options().write(true).open(&spills[2].path).unwrap().set_len(spills[2].size - 1).unwrap();
+        assert!(format!("{:#}", merged(&spills).unwrap_err()).ends_with("the file is cut short"));
+    }
+}

@@ -6,6 +6,7 @@
 
 mod call;
 mod common;
+mod distinct;
 mod gather;
 mod intrinsics;
 mod key;

@@ -58,7 +58,7 @@ pub fn plan(config: &Config, windows: Windows, setup: &mut Setup) -> (Gatherer, 
     let order = config.order_by.iter().enumerate().filter_map(|(at, sql)| {
         reported(setup, "OrderBy", sql, |setup, sql| plan.sort(sql, at == 0, per_window, setup))
     });
-    let order: Vec<_> = order.collect();
+    let order = order.collect();
 
     let values: Vec<_> = plan.values.iter().map(|value| value.expression.clone()).collect();
     let measure = |value: &Expression| value.slot_index()?.checked_sub(WINDOW_SLOTS.len() + plan.keys.len());
@@ -66,7 +66,7 @@ pub fn plan(config: &Config, windows: Windows, setup: &mut Setup) -> (Gatherer, 
         windows,
         keys: plan.keys.iter().map(|key| key.expression.kind()).collect(),
         measures: plan.calls.measures(),
-        plain: values.iter().map(measure).collect::<Option<_>>().filter(|_| order.is_empty()),
+        plain: values.iter().map(measure).collect(),
         values,
         fields: setup.replace_fields(&names),
         order,

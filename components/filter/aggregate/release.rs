@@ -29,9 +29,9 @@ pub struct Open {
 /// Emits the groups whose windows end after `emitted` and at or before `closing`.
 pub fn run(report: &Report, all: Store, emitted: i64, closing: i64, out: &mut Emitter) -> Result<Open> {
     let open = Mutex::new(Open { store: all.sibling(all.table.width()), due: i64::MAX });
-    let mut ranked = all.sibling(0);
-    ranked.table = Table::of_keys();
-    let (ranked, (ranks, best, rendered)) = (Mutex::new(ranked), Default::default());
+    let mut none = all.sibling(0);
+    none.table = Table::of_keys();
+    let (ranked, (ranks, best, rendered)) = (Ranked { none, idle: Mutex::default() }, Default::default());
     let mut share = Share { report: report.clone(), emitted, closing, ranked: &ranked, ranks, best, rendered };
     if let Windows::Sessions { .. } = report.windows {
         // A session may span parts.
@@ -54,7 +54,7 @@ pub fn run(report: &Report, all: Store, emitted: i64, closing: i64, out: &mut Em
         };
         all.drain_parts(|parts| out.emit_parts(parts, each))?;
     }
-    emit_ranked(report, ranked.into_inner(), out)?;
+    emit_ranked(report, ranked.join()?, out)?;
     Ok(open.into_inner())
 }
 
@@ -96,9 +96,8 @@ struct Share<'a> {
     report: Report,
     emitted: i64,
     closing: i64,
-    /// Each rank with its row attached. Sorting by key is what a store does, on disk if need be.
-    ranked: &'a Mutex<Store>,
-    /// A list of those that are not yet there.
+    ranked: &'a Ranked,
+    /// A list of the ranks that are not yet there.
     ranks: Vec<u8>,
     /// How many ranks the current window has had, and the best of them.
     best: (Count, BinaryHeap<Vec<u8>>),
@@ -114,10 +113,16 @@ impl Share<'_> {
             return Ok((end > self.emitted).then_some(end));
         }
         let (start, mut fault) = (self.rendered.rows.len(), None);
+        if self.report.computes() {
+            self.report.compute(key, states, &mut self.rendered, &mut fault);
+            if self.report.is_ranked() && fault.is_none() && !self.may_reach_limit(key) {
+                return Ok(None);
+            }
+        }
         self.report.render(key, states, &mut self.rendered, &mut fault);
         match fault {
             Some(reason) => self.reject(start, reason, out)?,
-            None if self.report.is_ranked() => self.hold(key),
+            None if self.report.is_ranked() => self.hold(),
             None => {}
         }
         if self.rendered.rows.len() + self.ranks.len() >= HELD {
@@ -137,19 +142,17 @@ impl Share<'_> {
         })
     }
 
-    /// Moves the one rendered row to the ranks, if it may be among the first.
-    fn hold(&mut self, key: &[u8]) {
-        self.rendered.rank.extend_from_slice(key);
-        let is_wanted = self.may_reach_limit();
+    /// Moves the one rendered row to the ranks.
+    fn hold(&mut self) {
         let Rendered { rank, rows, .. } = &mut self.rendered;
-        if is_wanted {
-            key::attach(rank, |rank| rank.extend_from_slice(rows));
-            list::push(&mut self.ranks, rank);
-        }
+        key::attach(rank, |rank| rank.extend_from_slice(rows));
+        list::push(&mut self.ranks, rank);
         rows.clear();
     }
 
-    fn may_reach_limit(&mut self) -> bool {
+    /// Completes the computed rank with the key, which settles ties, and tells if it may be among the first.
+    fn may_reach_limit(&mut self, key: &[u8]) -> bool {
+        self.rendered.rank.extend_from_slice(key);
         let (rank, (count, best), limit) = (&self.rendered.rank, &mut self.best, self.report.limit);
         let count = count.add(rank);
         if self.report.order.is_empty() || limit > SHORTLIST {
@@ -169,10 +172,39 @@ impl Share<'_> {
 
     fn hand_on(&mut self, out: &mut Emitter) -> Result<()> {
         if !self.ranks.is_empty() {
-            self.ranked.lock().add_keys(&self.ranks)?;
+            self.ranked.add(&self.ranks)?;
             self.ranks.clear();
         }
         emit(&self.report.fields, &mut self.rendered.rows, out)
+    }
+}
+
+/// Each rank with its row attached. Sorting by key is what a store does, on disk if need be.
+struct Ranked {
+    none: Store,
+    /// A worker takes one out to add to it, and so holds up no other while that spills.
+    idle: Mutex<Vec<Store>>,
+}
+
+impl Ranked {
+    fn add(&self, ranks: &[u8]) -> Result<()> {
+        let idle = self.idle.lock().pop();
+        let mut store = idle.unwrap_or_else(|| self.none.clone());
+        store.add_keys(ranks).map(|()| self.idle.lock().push(store))
+    }
+
+    fn join(self) -> Result<Store> {
+        let (mut all, mut tables) = (self.none, Vec::new());
+        for Store { table, spills, .. } in self.idle.into_inner() {
+            all.adopt(spills)?;
+            tables.extend(Some(table).filter(|table| !table.is_empty()));
+        }
+        if all.spills.is_empty() && tables.iter().map(Table::size).sum::<usize>() <= all.budget {
+            tables.iter().try_for_each(|table| all.merge_all(table))?;
+        } else {
+            all.spill_all(tables)?;
+        }
+        Ok(all)
     }
 }
 

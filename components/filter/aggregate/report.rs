@@ -21,7 +21,7 @@ pub struct Report {
     pub measures: Vec<Measure>,
     /// Expressions over the slots.
     pub values: Vec<Expression>,
-    /// For each value its measure, if they all are just that and there is no order.
+    /// For each value its measure, if they all are just that.
     pub plain: Option<Vec<usize>>,
     /// The window's start if there is one, the keys, and the values.
     pub fields: Vec<Field>,
@@ -37,8 +37,9 @@ pub struct Report {
 pub struct Rendered {
     /// A list with a value for each field, row after row.
     pub rows: Vec<u8>,
-    /// If rows are ranked, the last one's: the window that the limit counts in, and the values of `OrderBy`.
+    /// What was last computed: the window that the limit counts in and the values of `OrderBy`, and a list of the values.
     pub rank: Vec<u8>,
+    values: Vec<u8>,
     /// The start of the last window, and its text.
     start: (Option<i64>, Vec<u8>),
     scratch: Vec<u8>,
@@ -52,10 +53,16 @@ impl Report {
         !self.order.is_empty() || self.limit < usize::MAX
     }
 
+    /// Whether [`Report::compute`] must come before [`Report::render`].
+    #[inline]
+    pub fn computes(&self) -> bool {
+        self.plain.is_none() || self.is_ranked()
+    }
+
     /// Adds a row, and notes its first fault.
     #[inline(always)]
-    pub fn render(&mut self, key: &[u8], states: &[State], into: &mut Rendered, fault: &mut Option<Reason>) {
-        let Rendered { rows, rank, start: (start, start_text), scratch, .. } = into;
+    pub fn render(&self, key: &[u8], states: &[State], into: &mut Rendered, fault: &mut Option<Reason>) {
+        let Rendered { rows, values, start: (start, start_text), scratch, .. } = into;
         let ((window, mut by), mark) = (self.windows.split(key, states), self.mark);
         if self.windows != Windows::Global {
             if start.replace(window.start) != Some(window.start) {
@@ -70,11 +77,7 @@ impl Report {
                 None => list::push_with(rows, |rows| key::read(kind, &mut by, scratch).write(mark, rows)),
             }
         }
-        if self.is_ranked() {
-            rank.clear();
-            rank.extend_from_slice(&key::time(if self.per_window { window.start } else { 0 }));
-        }
-        let Some(plain) = &self.plain else { return self.compute(key, states, into, fault) };
+        let Some(plain) = &self.plain else { return rows.extend_from_slice(values) };
         for &at in plain {
             list::push_with(
                 rows,
@@ -90,10 +93,10 @@ impl Report {
         }
     }
 
-    /// Adds the values to the row, and those of `OrderBy` to the rank.
+    /// Computes the rank, and the values unless they are plain. Notes the first fault in any.
     #[inline(never)]
-    fn compute(&mut self, key: &[u8], states: &[State], into: &mut Rendered, fault: &mut Option<Reason>) {
-        let Rendered { rows, rank, buffers, .. } = into;
+    pub fn compute(&mut self, key: &[u8], states: &[State], into: &mut Rendered, fault: &mut Option<Reason>) {
+        let Rendered { values, rank, buffers, .. } = into;
         let (window, mut by) = self.windows.split(key, states);
         let mut slots = SmallVec::<[Value; 24]>::new();
         slots.push(Value::Timestamp(window.start));
@@ -101,20 +104,35 @@ impl Report {
         buffers.resize_with(self.keys.len() + self.measures.len(), Vec::new);
         let (key_buffers, buffers) = buffers.split_at_mut(self.keys.len());
         for (&kind, buffer) in self.keys.iter().zip(key_buffers) {
-            slots.push(key::read(kind, &mut by, buffer));
+            match key::read_plain_text(kind, &mut by) {
+                Some(text) => slots.push(Value::Text(text)),
+                None => slots.push(key::read(kind, &mut by, buffer)),
+            }
         }
         for ((measure, state), buffer) in self.measures.iter().zip(states).zip(buffers) {
-            slots.push(measure.result(state, buffer).unwrap_or_else(|why| noted(fault, why)));
+            match state {
+                State::Count(count) => slots.push((*count as i64).into()),
+                _ => slots.push(measure.result(state, buffer).unwrap_or_else(|why| noted(fault, why))),
+            }
         }
-        let slots = Row::Slots(&slots);
-        for value in &mut self.values {
-            let value = value.evaluate(&slots).unwrap_or_else(|why| noted(fault, why));
-            list::push_with(rows, |rows| value.write(self.mark, rows));
+        values.clear();
+        for value in self.values.iter_mut().filter(|_| self.plain.is_none()) {
+            with_value(value, &slots, fault, |value| list::push_with(values, |out| value.write(self.mark, out)));
         }
+        rank.clear();
+        rank.extend_from_slice(&key::time(if self.per_window { window.start } else { 0 }));
         for (by, direction) in &mut self.order {
-            let value = by.evaluate(&slots).unwrap_or_else(|why| noted(fault, why));
-            key::write_directed(&value, *direction, rank);
+            with_value(by, &slots, fault, |value| key::write_directed(value, *direction, rank));
         }
+    }
+}
+
+/// A slot is lent as it lies, since a copy would wait for the stores that have just filled it.
+#[inline(always)]
+fn with_value(expression: &mut Expression, slots: &[Value], fault: &mut Option<Reason>, take: impl FnOnce(&Value)) {
+    match expression.slot_index() {
+        Some(at) => take(&slots[at]),
+        None => take(&expression.evaluate(&Row::Slots(slots)).unwrap_or_else(|why| noted(fault, why))),
     }
 }
 

@@ -25,7 +25,7 @@ pub enum State {
     Set(Box<KeySet>),
     /// Ordered keys, as a list. Equal ones all count.
     List(Vec<u8>),
-    Hashes(SmallestHashes),
+    Hashes(Box<SmallestHashes>),
     Histogram(Histogram),
     /// The first and last event time of a session.
     Span(i64, i64),

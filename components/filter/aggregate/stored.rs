@@ -7,12 +7,13 @@ use postcard::ser_flavors::Flavor;
 use postcard::{Result, take_from_bytes};
 use serde::{Deserialize, Serialize};
 
-use super::key_set::Keys;
+use super::key_set::{Bytes, Keys};
 use super::state::State;
 
 /// The places of some variants in [`State`].
 const COUNT: u8 = 1;
 const SUM: u8 = 2;
+const FIRST: u8 = 6;
 const SET: u8 = 7;
 
 /// Appends a state.
@@ -20,6 +21,7 @@ const SET: u8 = 7;
 pub fn write(state: &State, out: &mut Vec<u8>) -> Result<()> {
     match state {
         State::Count(count) => append(&(COUNT, count), out),
+        State::First(rank) => append(&(FIRST, Bytes(rank)), out),
         State::Bits(bits) => append(&(SET, Keys(bits.keys())), out),
         _ => append(state, out),
     }
@@ -31,6 +33,7 @@ pub fn merge(bytes: &mut &[u8], own: &mut State) -> Result<()> {
     *bytes = match *bytes {
         [COUNT, rest @ ..] => merge_as(rest, State::Count, own),
         [SUM, rest @ ..] => merge_as(rest, State::Sum, own),
+        [FIRST, rest @ ..] => merge_as(rest, |rank: &[u8]| State::First(rank.into()), own),
         all => merge_any(all, own),
     }?;
     Ok(())
@@ -97,7 +100,13 @@ mod tests {
             bits.insert(common.number(key.into()).unwrap());
             set.insert(key.into());
         }
-        let same = [State::Empty, State::Count(3), State::Count(1 << 40), State::Sum(Sum::new((-300).into()))];
+        let same = [
+            State::Empty,
+            State::First(vec![200; 300]),
+            State::Count(3),
+            State::Count(1 << 40),
+            State::Sum(Sum::new((-300).into())),
+        ];
         let pairs = same.map(|state| (state.clone(), state)).into_iter();
         for (state, twin) in pairs.chain([(State::Bits(bits), State::Set(set.into()))]) {
             let (mut written, mut read) = (Vec::new(), State::Empty);

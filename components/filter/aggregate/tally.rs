@@ -81,6 +81,9 @@ fn fold(
     mut add: impl FnMut(i64, i64) -> i64,
     join: fn(i64, i64) -> i64,
 ) -> Vec<i64> {
+    if count == 1 {
+        return vec![terms.iter().fold(start, |own, &term| add(own, term))];
+    }
     let mut lanes = vec![[start; LANES]; count];
     let mut take = |groups: &[u32], terms: &[i64]| {
         for (lane, (&group, &term)) in groups.iter().zip(terms).enumerate() {

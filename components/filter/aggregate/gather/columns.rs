@@ -1,71 +1,84 @@
 //! Takes in a batch that is stored by column, without making records of it.
 //!
-//! Where the keys come from dictionaries, each combination of entries is looked up once.
+//! Where the keys come from dictionaries or are small numbers, each combination is looked up once.
 
-use std::ops::Range;
-
-use processor::{Columnar, Dictionary, Field, Result};
+use processor::{Columnar, Field, Result};
 
 use super::super::key;
 use super::super::key_set::Probe;
 use super::super::table::Table;
 use super::super::window::Windows;
 use super::Gatherer;
-use crate::components::expression::{ByColumn, Vector, tag};
-
-/// The most combinations of a pane and of entries whose groups are remembered.
-const MOST: usize = 1 << 18;
-/// In place of a group's number.
-const UNKNOWN: u32 = u32::MAX;
+use super::axis::{Axis, Span};
+use super::known::{Known, Times};
+use crate::components::expression::{ByColumn, Expression, Type, Vector, tag};
 
 /// A gatherer's expressions, and room for their values.
 #[derive(Clone)]
 pub struct Columns {
     time: ByColumn,
     times: Vector,
-    keys: Vec<(ByColumn, Vector)>,
-    /// The fields that the keys read.
-    fields: Vec<Field>,
+    keys: Vec<Key>,
     arguments: Vec<ByColumn>,
     known: Known,
 }
 
-/// The groups of the combinations that have been met.
-#[derive(Clone, Default)]
-struct Known {
-    /// What the combinations and the groups' numbers refer to: the keys' dictionaries, the table's
-    /// generation, and the start of the first pane.
-    basis: (Vec<Dictionary>, u64, i64),
-    groups: Vec<u32>,
-    /// For each record.
-    combinations: Vec<u32>,
-    codes: Vec<u32>,
+#[derive(Clone)]
+struct Key {
+    by: ByColumn,
+    values: Vector,
+    /// Those that it reads, and whether it is just one of them.
+    fields: Vec<Field>,
+    is_field: bool,
+    is_number: bool,
+    /// The numbers that it has had.
+    span: Span,
 }
 
-/// Those of a batch, if there are windows: each record's, the pane of the earliest, and the latest.
-struct Times<'a> {
-    all: &'a [i64],
-    pane: Range<i64>,
-    last: i64,
+impl Key {
+    fn new(expression: &Expression) -> Option<Key> {
+        let (by, fields, (values, span)) = (ByColumn::new(expression)?, expression.fields()?, Default::default());
+        let (is_field, is_number) = (expression.field().is_some(), expression.kind() == Type::Number);
+        Some(Key { by, values, fields, is_field, is_number, span })
+    }
+
+    /// Adds axes that settle its value, if it has any that fit. `used` has the fields that earlier ones settle.
+    fn add_axes(&mut self, batch: &Columnar, used: &mut Vec<Field>, known: &mut Known) -> Result<bool> {
+        if self.fields.iter().all(|field| used.contains(field))
+            || self.is_number && self.by.evaluate(batch, &mut self.values)? && self.add_span(batch, known)
+        {
+            return Ok(true);
+        }
+        for at in 0..self.fields.len() {
+            let field = self.fields[at];
+            if used.contains(&field) {
+                continue;
+            }
+            match batch.codes(field, &mut known.codes)? {
+                Some(dictionary) if dictionary.codes() <= known.room() => known.add(Axis::Entries(dictionary)),
+                // A stored number with no digits after the point has one text.
+                _ if self.is_field && batch.numbers(field, &mut self.values.items)? && self.add_span(batch, known) => {}
+                _ => return Ok(false),
+            }
+            used.push(field);
+        }
+        Ok(true)
+    }
+
+    fn add_span(&mut self, batch: &Columnar, known: &mut Known) -> bool {
+        let axis = self.span.cover(&self.values.items, batch.len(), known.room(), &mut known.codes);
+        axis.map(|axis| known.add(axis)).is_some()
+    }
 }
 
 impl Columns {
     /// `None` if every batch must come as records.
     pub fn new(gatherer: &Gatherer) -> Option<Columns> {
-        (!gatherer.needs_place).then_some(())?;
-        let mut fields = Vec::new();
-        for field in gatherer.keys.iter().map(|key| key.fields()).collect::<Option<Vec<_>>>()?.concat() {
-            fields.extend(Some(field).filter(|field| !fields.contains(field)));
-        }
+        (!matches!(gatherer.windows, Windows::Sessions { .. })).then_some(())?;
         Some(Columns {
             time: ByColumn::new(&gatherer.time)?,
             times: Vector::default(),
-            keys: gatherer
-                .keys
-                .iter()
-                .map(|key| Some((ByColumn::new(key)?, Vector::default())))
-                .collect::<Option<_>>()?,
-            fields,
+            keys: gatherer.keys.iter().map(Key::new).collect::<Option<_>>()?,
             arguments: gatherer.arguments.iter().map(|own| ByColumn::new(&own.expression)).collect::<Option<_>>()?,
             known: Known::default(),
         })
@@ -75,6 +88,9 @@ impl Columns {
     pub fn absorb(&mut self, batch: &Columnar, gatherer: &mut Gatherer, table: &mut Table) -> Result<bool> {
         let taken = self.read_arguments(batch, gatherer)? && self.find_groups(batch, gatherer, table)?;
         if taken {
+            if gatherer.needs_place {
+                gatherer.pending.places.extend(batch.positions().map(|(source, line)| (0, [source, line, 0])));
+            }
             gatherer.pending.add(&mut gatherer.measures, table);
         } else {
             gatherer.pending.clear();
@@ -116,13 +132,14 @@ impl Columns {
         if !times.is_empty() && gatherer.enter_pane(first).is_err() {
             return Ok(false);
         }
-        let (known, keys) = (&mut self.known, &mut self.keys);
-        if !known.combine(
-            batch,
-            &self.fields,
-            Times { all: times, pane: gatherer.pane.clone(), last },
-            table.generation,
-        )? {
+        let (known, keys, mut used, mut coded) = (&mut self.known, &mut self.keys, Vec::new(), true);
+        known.begin_batch();
+        for key in keys.iter_mut() {
+            coded = coded && key.add_axes(batch, &mut used, known)?;
+        }
+        if !coded
+            || !known.finish(batch.len(), Times { all: times, pane: gatherer.pane.clone(), last }, table.generation)
+        {
             let written = write_keys(batch, keys, times.iter().copied(), gatherer)?;
             written.then(|| table.find_all(Probe::each(&gatherer.pending.keys), &mut gatherer.pending.groups));
             return Ok(written);
@@ -133,11 +150,11 @@ impl Columns {
         let (asked, mut found) = (known.choose(), Vec::new());
         let (some, times) = (batch.select(&asked), asked.iter().flat_map(|&at| times.get(at as usize)).copied());
         if !write_keys(&some.expect("one is not known"), keys, times, gatherer)? {
-            known.groups.clear();
+            known.forget();
             return Ok(false);
         }
         table.find_all(Probe::each(&gatherer.pending.keys), &mut found);
-        asked.iter().zip(found).for_each(|(&at, group)| known.groups[known.combinations[at as usize] as usize] = group);
+        known.learn(&asked, &found);
         Ok(known.look_up(&mut gatherer.pending.groups))
     }
 }
@@ -145,12 +162,12 @@ impl Columns {
 /// Adds each record's key to the pending ones, unless one cannot be computed.
 fn write_keys(
     batch: &Columnar,
-    keys: &mut [(ByColumn, Vector)],
+    keys: &mut [Key],
     mut times: impl Iterator<Item = i64>,
     gatherer: &mut Gatherer,
 ) -> Result<bool> {
-    for (key, values) in keys.iter_mut() {
-        if !key.evaluate(batch, values)? {
+    for Key { by, values, .. } in keys.iter_mut() {
+        if !by.evaluate(batch, values)? {
             return Ok(false);
         }
     }
@@ -160,7 +177,7 @@ fn write_keys(
             pane = windows.pane(time);
         }
         windows.push_key(pane.start, &mut gatherer.pending.keys, |out| {
-            for (_, values) in keys.iter() {
+            for Key { values, .. } in keys.iter() {
                 if !values.padded(at).is_some_and(|(padded, length)| key::write_short(padded, length, out)) {
                     key::write_by(values.get(at), out);
                 }
@@ -168,75 +185,4 @@ fn write_keys(
         });
     }
     Ok(true)
-}
-
-impl Known {
-    /// Numbers each record's combination, unless a field has no dictionary or there could be too many.
-    fn combine(
-        &mut self,
-        batch: &Columnar,
-        fields: &[Field],
-        Times { all: times, pane, last }: Times,
-        generation: u64,
-    ) -> Result<bool> {
-        let Known { basis, groups, combinations, codes } = self;
-        let (mut dictionaries, mut count) = (Vec::with_capacity(fields.len()), 1);
-        for &field in fields {
-            let first = dictionaries.is_empty();
-            let dictionary = batch.codes(field, if first { combinations } else { codes })?;
-            let Some(dictionary) = dictionary.filter(|own| own.codes() <= MOST / count) else { return Ok(false) };
-            if !first {
-                combinations.iter_mut().zip(&*codes).for_each(|(own, code)| *own += code * count as u32);
-            }
-            count *= dictionary.codes();
-            dictionaries.push(dictionary);
-        }
-        if fields.is_empty() {
-            combinations.clear();
-            combinations.resize(batch.len(), 0);
-        }
-        let width = (pane.end - pane.start).max(1);
-        let panes = |start: i64| if times.is_empty() { 1 } else { ((last - start) / width + 1) as usize };
-        let fits = |start: i64| start <= pane.start && panes(start) <= MOST / count;
-        if !fits(pane.start) {
-            return Ok(false);
-        }
-        if (&basis.0, basis.1) != (&dictionaries, generation) || groups.is_empty() || !fits(basis.2) {
-            *basis = (dictionaries, generation, pane.start);
-            groups.clear();
-        }
-        groups.resize(groups.len().max(panes(basis.2) * count), UNKNOWN);
-        // Most times lie in the pane of the earliest, and need no division.
-        let place = |time: i64| ((time - basis.2) / width) as u32 * count as u32;
-        let earliest = place(pane.start);
-        if last >= pane.end {
-            let each = combinations.iter_mut().zip(times);
-            each.for_each(|(own, &time)| *own += if time < pane.end { earliest } else { place(time) });
-        } else if earliest > 0 {
-            combinations.iter_mut().for_each(|own| *own += earliest);
-        }
-        Ok(true)
-    }
-
-    /// Gives each record's group. Returns whether all are known.
-    fn look_up(&self, out: &mut Vec<u32>) -> bool {
-        let (groups, last) = (&self.groups[..], self.groups.len().checked_sub(1).expect("there is a combination"));
-        out.clear();
-        // The limit changes none, and spares a branch.
-        out.extend(self.combinations.iter().map(|&combination| groups[last.min(combination as usize)]));
-        // No group's number has the top bit.
-        out.iter().fold(0, |bits, group| bits | group) != UNKNOWN
-    }
-
-    /// The first record of each combination that is not known.
-    fn choose(&mut self) -> Vec<u32> {
-        let mut asked = Vec::new();
-        for (at, &combination) in (0..).zip(&self.combinations) {
-            if let group @ &mut UNKNOWN = &mut self.groups[combination as usize] {
-                *group = 0;
-                asked.push(at);
-            }
-        }
-        asked
-    }
 }

@@ -1,6 +1,8 @@
 //! What a worker does with each record: finds its group and adds it.
 
+mod axis;
 mod columns;
+mod known;
 
 pub use columns::Columns;
 

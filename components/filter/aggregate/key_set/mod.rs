@@ -16,7 +16,7 @@ use self::index::Index;
 use self::probe::HEAD;
 pub use self::probe::{Probe, head};
 pub use self::sort::Sorted;
-pub use self::stored::Keys;
+pub use self::stored::{Bytes, Keys};
 use super::intrinsics::prefetch;
 
 /// A key starts at a multiple of so many bytes. Its place counts those.

@@ -28,7 +28,7 @@ impl<'a, I: Iterator<Item = &'a [u8]> + Clone> Serialize for Keys<I> {
 }
 
 /// A slice would be written a byte at a time.
-struct Bytes<'a>(&'a [u8]);
+pub struct Bytes<'a>(pub &'a [u8]);
 
 impl Serialize for Bytes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
