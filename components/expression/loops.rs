@@ -61,11 +61,18 @@ impl Loop {
                 each.for_each(|((own, &left), &right)| *own = scale | nulls(left) | nulls(right));
             }
             (Loop::Pair(_), _) => return None,
+            (Loop::Until(settling), _) if args.iter().all(|arg| arg.common(count) == Some(tag::BOOL)) => {
+                units.fill((!settling).into());
+                scales.fill(tag::BOOL);
+                for arg in args {
+                    let each = units.iter_mut().zip(&arg.items.units);
+                    each.for_each(|(own, other)| *own = if settling { *own | other } else { *own & other });
+                }
+            }
             (Loop::Until(settling), _) => {
                 units.fill((!settling).into());
                 scales.fill(tag::BOOL);
-                let nulls = args.iter().filter(|arg| arg.common(count) != Some(tag::BOOL));
-                nulls.for_each(|arg| take(arg, arg, |_, own| own == tag::NULL, units, scales));
+                args.iter().for_each(|arg| take(arg, arg, |_, own| own == tag::NULL, units, scales));
                 let settles = |truth: i64, own: u8| (truth == i64::from(settling)) & (own == tag::BOOL);
                 args.iter().for_each(|arg| take(arg, arg, settles, units, scales));
             }

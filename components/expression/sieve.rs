@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use processor::{Bounds, Sieve};
+use processor::{Answer, Bounds, Sieve};
 
 use super::convert::DAY;
 use super::evaluate::{Node, Operation, Operator};
@@ -13,8 +13,8 @@ impl Expression {
     pub fn sieves(&self) -> Vec<Sieve> {
         let mut parts = Vec::new();
         self.add_conjuncts(&mut parts);
-        // After a NULL the later operands are still computed, and may reject the record.
-        parts.iter().zip(1..).map_while(|(part, number)| part.sieve(number < parts.len())).collect()
+
+        parts.iter().zip(1..).map_while(|(part, number)| part.sieve(number == parts.len())).collect()
     }
 
     fn operation(&self) -> Option<&Operation> {
@@ -30,13 +30,19 @@ impl Expression {
         }
     }
 
-    fn sieve(&self, null_passes: bool) -> Option<Sieve> {
+    fn sieve(&self, is_last: bool) -> Option<Sieve> {
         let mut test = self.clone();
         let sieve = Sieve::new(self.only_field()?, move |value| {
-            let (row, passes) = (Row::Only(value), |truth: Value| truth.is_true() || null_passes && truth.is_null());
-            test.plain_truth(&row).or_else(|| test.evaluate(&row).ok().map(passes))
+            let row = Row::Only(value);
+            match test.plain_truth(&row).map_or_else(|| test.evaluate(&row), |truth| Ok(Value::Bool(truth))) {
+                Ok(Value::Bool(true)) => Answer::Keep,
+                // The later operands are still computed, and may reject the record.
+                Ok(Value::Null) if !is_last => Answer::Pass,
+                Ok(_) => Answer::Drop,
+                Err(_) => Answer::Unknown,
+            }
         });
-        Some(self.bounds().into_iter().fold(sieve, Sieve::within))
+        Some(self.bounds().into_iter().fold(if is_last { sieve.last() } else { sieve }, Sieve::within))
     }
 
     /// Those of a comparison of a field with constants.

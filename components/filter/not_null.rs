@@ -27,7 +27,7 @@ impl Filter for NotNull {
 
     fn build(config: Config, setup: &mut Setup) -> Result<Self> {
         let fields = setup.fields(&config.fields);
-        fields.iter().for_each(|&field| setup.sieve(Sieve::new(field, |value| Some(!value.is_empty()))));
+        fields.iter().for_each(|&field| setup.sieve(Sieve::new(field, |value| !value.is_empty())));
         Ok(NotNull { fields })
     }
 

@@ -47,7 +47,7 @@ impl Filter for StringMatch {
         let strings = config.strings.iter().collect();
         let filter = StringMatch { field: setup.field(&config.field), strings, invert: config.invert_match };
         let copy = filter.clone();
-        setup.sieve(Sieve::new(filter.field, move |value| Some(copy.keeps(value))));
+        setup.sieve(Sieve::new(filter.field, move |value| copy.keeps(value)));
         Ok(filter)
     }
 

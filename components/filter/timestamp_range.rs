@@ -56,7 +56,7 @@ impl Filter for TimestampRange {
         let start = bound("StartDatetime", &config.start_datetime, setup);
         let end = bound("EndDatetime", &config.end_datetime, setup);
         let field = setup.field(&config.field);
-        let sieve = Sieve::new(field, move |value| Some(holds(&(start..end), value)));
+        let sieve = Sieve::new(field, move |value| holds(&(start..end), value));
         setup.sieve(sieve.within(Bounds::Numbers(start as f64..=end as f64)));
         Ok(TimestampRange { field, range: start..end })
     }

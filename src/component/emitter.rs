@@ -30,6 +30,7 @@ impl Emitter<'_> {
     #[inline]
     pub fn emit(&mut self, fill: impl FnOnce(&mut Record) -> Verdict) -> Result<()> {
         let row = self.push_blanks(1).start;
+        self.sorter.first_emitted.get_or_insert(row);
         self.sorter.make(self.batch, self.view, row, fill);
         self.spill_if_full()
     }

@@ -126,6 +126,8 @@ pub(crate) struct Sorter {
     pub dropped: u64,
     pub absorbed: u64,
     pub made: u64,
+    /// From this row on, they come from an [`Emitter`](crate::Emitter).
+    pub first_emitted: Option<u32>,
     /// The latest event time that the filter reported.
     pub latest: i64,
     pub watermark: i64,
@@ -137,6 +139,7 @@ impl Sorter {
         self.tagged.resize_with(tags, Vec::new);
         self.tagged.iter_mut().for_each(Vec::clear);
         self.rejected.clear();
+        self.first_emitted = None;
         (self.dropped, self.absorbed, self.made) = (0, 0, 0);
         (self.latest, self.watermark) = (i64::MIN, watermark);
     }

@@ -30,5 +30,5 @@ pub use setup::Setup;
 pub(crate) use setup::{Scope, Wishes};
 #[cfg(feature = "parquet")]
 pub(crate) use sieve::Test;
-pub use sieve::{Bounds, Sieve};
+pub use sieve::{Answer, Bounds, Sieve};
 pub use upload::{Delivery, Schedule, Upload};

@@ -126,7 +126,9 @@ impl Pipeline {
         let handle = |key: &str, label: &str| Run { buffer_memory: settings.buffer_share, ..shared.handle(key, label) };
         let mut owns: Vec<Vec<Own>> = (0..shared.settings.workers).map(|_| Vec::new()).collect();
         let mut nodes = Vec::new();
-        for Stage { work, name, label, fields, key, shape, wishes, cleared, of_rejects, deliberate, next } in stages {
+        for Stage { work, name, label, fields, key, shape, after, wishes, cleared, of_rejects, deliberate, next } in
+            stages
+        {
             let live = guard(|| match work {
                 Work::Filter(mut whole) => {
                     let stateful = whole.nature() != Nature::Stateless;
@@ -166,7 +168,20 @@ impl Pipeline {
             let work = live.with_context(|| label.clone())?;
             let tally = Tally { cleared: cleared.clone(), ..Tally::default() };
             nodes.push(Node {
-                stage: Stage { work, name, label, fields, key, shape, wishes, cleared, of_rejects, deliberate, next },
+                stage: Stage {
+                    work,
+                    name,
+                    label,
+                    fields,
+                    key,
+                    shape,
+                    after,
+                    wishes,
+                    cleared,
+                    of_rejects,
+                    deliberate,
+                    next,
+                },
                 tally,
                 step: 0,
             });

@@ -90,8 +90,9 @@ pub(crate) struct Stage<W = Work> {
     pub fields: usize,
     /// Names its state.
     pub key: String,
-    /// What the records that reach it hold.
+    /// What the records that reach it hold, and those that leave it.
     pub shape: Shape,
+    pub after: Shape,
     pub wishes: Wishes,
     pub cleared: Counter,
     pub of_rejects: bool,

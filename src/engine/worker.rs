@@ -219,6 +219,10 @@ impl Worker {
         sorter.reset(node.stage.wishes.tags.len(), clock.lock().watermark);
         let finite = !self.shared.settings.endless;
         let process = |filter: &mut dyn AnyFilter, batch: &mut Batch, sorter: &mut Sorter, turn: &mut Turn| {
+            if batch.slice.as_mut().is_some_and(|slice| std::mem::take(&mut slice.is_settled)) {
+                sorter.kept.extend_from_slice(rows);
+                return filter.begin_batch(None).map(drop);
+            }
             if let Some(verdicts) = filter.begin_batch(Columnar::new(batch, rows).filter(|_| finite))? {
                 sorter.judge_all(rows, verdicts);
                 return Ok(());
@@ -280,7 +284,15 @@ impl Worker {
             let taken = stage.next.iter().any(|edge| edge.tag == Some(tag));
             (if taken { &tally.passed } else { &tally.dropped }).add(rows.len() as u64);
         }
-        self.reject(index, node, batch, view, &mut sorter.rejected);
+        if let Some(first) = sorter.first_emitted.filter(|_| !sorter.rejected.is_empty()) {
+            // These have the fields that the filter writes, and not those that it reads.
+            let mut emitted = sorter.rejected.extract_if(.., |(row, _)| *row >= first).collect();
+            self.reject(index, node, batch, view, &mut sorter.rejected);
+            let after = View::new(&batch.layout, &stage.after, &self.shared.binder().fields);
+            self.reject(index, node, batch, &after, &mut emitted);
+        } else {
+            self.reject(index, node, batch, view, &mut sorter.rejected);
+        }
         self.follow(&stage.next, batch, &sorter.kept, &sorter.tagged, turn)
     }
 

@@ -45,6 +45,9 @@ pub(super) trait Columns: Send + Sync {
 
     fn load(&self, column: usize, rows: Range<usize>) -> Result<Arc<dyn Loaded>>;
 
+    /// Whether the sieves have shown that the first filter keeps all the rows.
+    fn is_settled(&self) -> bool;
+
     /// Where these rows stand among all, those that the sieves have dropped included.
     fn places(&self, rows: Range<usize>) -> Vec<u32>;
 }
@@ -91,6 +94,8 @@ pub(crate) struct Slice {
     columns: Vec<Column>,
     /// About how much a row holds, in all its columns.
     pub row_size: usize,
+    /// Whether the next filter is known to keep all its rows.
+    pub is_settled: bool,
     /// The fields below this index are filled in.
     filled: usize,
     /// The rows that have been asked for as JSON.
@@ -124,7 +129,16 @@ impl Slice {
     pub(super) fn new(stored: Arc<dyn Columns>, rows: Range<usize>, span: Range<u32>, row_size: usize) -> Slice {
         let columns = stored.titles().iter().map(|_| Default::default()).collect();
         let rows = Rows { all: rows, live: None };
-        Slice { stored, rows, span, columns, row_size, filled: 0, objects: OnceLock::new() }
+        Slice {
+            is_settled: stored.is_settled(),
+            stored,
+            rows,
+            span,
+            columns,
+            row_size,
+            filled: 0,
+            objects: OnceLock::new(),
+        }
     }
 
     /// How many rows it stands for.

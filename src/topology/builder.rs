@@ -344,6 +344,7 @@ impl<'a> Builder<'a> {
             fields: self.scope.fields.named.len(),
             key,
             shape,
+            after: point.shape.clone(),
             wishes,
             cleared,
             of_rejects,

@@ -85,7 +85,7 @@ impl Filter for ClauseFilter {
         let mut at = filter.first;
         while let Some(test) = filter.tests.get(at).filter(|test| test.yes == DROP || test.no == DROP) {
             let (values, wanted) = (test.values.clone(), test.no == DROP);
-            setup.sieve(Sieve::new(test.field, move |value| Some(values.contains(value) == wanted)));
+            setup.sieve(Sieve::new(test.field, move |value| values.contains(value) == wanted));
             at = if wanted { test.yes } else { test.no };
         }
         Ok(filter)

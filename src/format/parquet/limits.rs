@@ -7,9 +7,9 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::numbers::{CALENDAR, DAY, MICROS};
 use super::value::Meaning;
-use crate::Bounds;
 use crate::component::Test;
 use crate::format::texts::Texts;
+use crate::{Answer, Bounds};
 
 pub(super) enum Limits {
     Integers(Integers),
@@ -20,6 +20,8 @@ pub(super) struct Integers {
     /// The values of which the bounds speak, and those of them that may pass.
     known: RangeInclusive<i64>,
     passing: RangeInclusive<i64>,
+    /// Whether the test gives `Keep` for all that may pass.
+    pub keeps: bool,
 }
 
 pub(super) struct Floats(RangeInclusive<f64>);
@@ -46,7 +48,11 @@ impl Integers {
         let numbers = |range: &RangeInclusive<f64>, scale: usize| {
             let units = 10u64.pow(scale as u32) as f64;
             let (least, greatest) = ((range.start() * units).next_down(), (range.end() * units).next_up());
-            Integers { known: i64::MIN..=i64::MAX, passing: least.ceil() as i64..=greatest.floor() as i64 }
+            Integers {
+                known: i64::MIN..=i64::MAX,
+                passing: least.ceil() as i64..=greatest.floor() as i64,
+                keeps: false,
+            }
         };
         // `units` of the column make so many `micros`.
         let times = |range: &RangeInclusive<i64>, units: i128, micros: i64| {
@@ -55,6 +61,7 @@ impl Integers {
             Integers {
                 known: own(*CALENDAR.start())..=own(*CALENDAR.end()),
                 passing: own(*range.start())..=own(*range.end()),
+                keeps: false,
             }
         };
         match (bounds, meaning) {
@@ -71,14 +78,18 @@ impl Integers {
     /// Leaves out an end that fails the test, as 200 does under `status > 200`.
     fn narrowed(self, meaning: Meaning, test: &mut Test) -> Integers {
         let (mut texts, (least, greatest)) = (Texts::default(), self.passing.into_inner());
-        let mut fails = |number: i64| {
+        let mut ask = |number: i64| {
             let cell = self.known.contains(&number).then(|| meaning.store(number, &mut texts));
-            i64::from(least < greatest && cell.is_some_and(|cell| test(texts.get(cell)) == Some(false)))
+            cell.map(|cell| test(texts.get(cell)))
         };
-        Integers { passing: least + fails(least)..=greatest - fails(greatest), known: self.known }
+        let mut fails = |number| i64::from(least < greatest && ask(number) == Some(Answer::Drop));
+        let passing = least + fails(least)..=greatest - fails(greatest);
+        let ends = [passing.start().max(self.known.start()), passing.end().min(self.known.end())];
+        let keeps = ends.into_iter().all(|&end| ask(end) == Some(Answer::Keep));
+        Integers { passing, known: self.known, keeps }
     }
 
-    /// As a sieve's test would answer, but for some that it would drop.
+    /// Whether it may pass, if the bounds speak of it.
     #[inline(always)]
     pub fn judge(&self, number: i64) -> Option<bool> {
         within(&self.known, number).then_some(within(&self.passing, number))

@@ -7,18 +7,25 @@ use parquet::file::statistics::Statistics;
 use super::buffer::Buffer;
 use super::limits::{Integers, Limits};
 use super::pieces::{Piece, Pieces};
-use crate::Sieve;
 use crate::component::Test;
 use crate::format::texts::Texts;
+use crate::{Answer, Sieve};
 
 /// A test's answer as bits. The lowest says whether the row stays.
 type Verdict = u8;
 const FAILS: Verdict = 0;
 const PASSES: Verdict = 1;
 const UNSURE: Verdict = 3;
+/// It passes, but the filter may yet drop it.
+const STAYS: Verdict = 5;
 
-fn verdict(answer: Option<bool>) -> Verdict {
-    answer.map_or(UNSURE, Verdict::from)
+fn verdict(answer: Answer) -> Verdict {
+    match answer {
+        Answer::Drop => FAILS,
+        Answer::Keep => PASSES,
+        Answer::Pass => STAYS,
+        Answer::Unknown => UNSURE,
+    }
 }
 
 pub(super) struct Sifter<'a> {
@@ -28,13 +35,15 @@ pub(super) struct Sifter<'a> {
     limits: Option<Limits>,
     /// Whether a row has been let through that the test did not pass, which ends the sifting.
     pub unsure: bool,
+    /// Whether all that have been let through are to be kept, as far as this sieve goes.
+    pub keeps: bool,
 }
 
 impl<'a> Sifter<'a> {
     pub fn new(sieve: &Sieve, chunk: &'a ColumnChunkMetaData) -> Sifter<'a> {
         let mut test = (sieve.test)();
         let limits = sieve.bounds.as_ref().and_then(|bounds| Limits::new(bounds, chunk.column_descr(), &mut test));
-        Sifter { chunk, null: verdict(test(b"")), test, limits, unsure: false }
+        Sifter { chunk, null: verdict(test(b"")), test, limits, unsure: false, keeps: false }
     }
 
     /// Whether the row group's statistics show that no row passes.
@@ -94,6 +103,8 @@ impl<'a> Sifter<'a> {
             }
         }
         self.unsure = kept.seen & UNSURE > PASSES;
+        self.keeps = kept.seen <= PASSES
+            && self.limits.as_ref().is_none_or(|limits| matches!(limits, Limits::Integers(own) if own.keeps));
         kept.rows.truncate(kept.count);
         kept.rows
     }
@@ -169,7 +180,7 @@ impl Kept {
 
     #[inline(always)]
     fn add_numbers<const N: usize>(&mut self, piece: &Piece, null: Verdict, judge: impl Fn([u8; N]) -> Option<bool>) {
-        let (numbers, judge) = (piece.values.numbers(), |&number| verdict(judge(number)));
+        let (numbers, judge) = (piece.values.numbers(), |&number| judge(number).map_or(UNSURE, Verdict::from));
         self.add(&piece.indexes, |index| numbers.get(index as usize).map_or(null, judge));
     }
 }

@@ -24,12 +24,14 @@ pub(super) struct Stripe {
     /// The flat columns that have been read. They hold the kept rows alone.
     columns: Vec<Mutex<Option<Arc<Pieces>>>>,
     prepared: AtomicBool,
+    /// Whether the sieves have shown that the filter keeps all that they let through.
+    settled: AtomicBool,
 }
 
 impl Stripe {
     pub fn new(group: Arc<Group>, rows: Range<usize>, sieves: Sieves) -> Stripe {
         let columns = group.file.columns.iter().map(|_| Mutex::default()).collect();
-        Stripe { group, rows, sieves, kept: Mutex::default(), columns, prepared: AtomicBool::new(false) }
+        Stripe { group, rows, sieves, kept: Mutex::default(), columns, prepared: false.into(), settled: false.into() }
     }
 
     /// Does ahead what cutting slices would otherwise wait for.
@@ -57,6 +59,7 @@ impl Stripe {
             return Ok(Buffer::new(0));
         }
         let (mut rows, mut read) = (Buffer::of(0..self.rows.len() as u32), Vec::<(usize, Pieces)>::new());
+        let mut keeps = true;
         for &(column, ref sieve) in self.sieves.iter().take_while(|(column, _)| self.group.is_flat(*column)) {
             let mut sifter = Sifter::new(sieve, self.group.chunk(column));
             if sifter.drops_all() {
@@ -69,8 +72,11 @@ impl Stripe {
             let passed = sifter.sift(&read[at].1, rows.len());
             if passed.len() < rows.len() {
                 read.iter_mut().for_each(|(_, pieces)| pieces.keep(&passed));
-                rows = Buffer::of(passed.iter().map(|&at| rows[at as usize]));
+                let is_whole = rows.len() == self.rows.len();
+                rows = if is_whole { passed } else { Buffer::of(passed.iter().map(|&at| rows[at as usize])) };
             }
+            keeps &= sifter.keeps;
+            self.settled.store(keeps && sieve.is_last, Relaxed);
             if sifter.unsure {
                 break;
             }
@@ -101,6 +107,10 @@ impl Stripe {
 impl Columns for Stripe {
     fn titles(&self) -> &[String] {
         &self.group.file.titles
+    }
+
+    fn is_settled(&self) -> bool {
+        self.settled.load(Relaxed)
     }
 
     fn places(&self, rows: Range<usize>) -> Vec<u32> {
