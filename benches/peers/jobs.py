@@ -162,6 +162,16 @@ JOBS = {
         ("sales",),
         read(SALES) + apply("Aggregate", By=["buyer"], Values=["count(DISTINCT country) AS n"]) + write(),
     ),
+    "varied-sets": Job(
+        "Count each buyer's distinct prices, which spill to disk",
+        ("sales",),
+        read(SALES) + apply("Aggregate", By=["buyer"], Values=["count(DISTINCT price) AS n"]) + write(),
+    ),
+    "top-ten": Job(
+        "The ten commonest of 3.5 million addresses in Parquet, which spill to disk",
+        ("parquet",),
+        read() + apply("Aggregate", By=["ip"], Values=["count(*) AS n"], OrderBy=["n DESC"], Limit=10) + write(),
+    ),
     "logs": Job(
         "Requests and bytes by hour and status in nginx logs",
         ("logs",),

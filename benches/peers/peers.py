@@ -89,6 +89,10 @@ def in_duckdb(job: str, data: str) -> Callable[[], object] | None:
         "many-groups": to_file(f"SELECT buyer, count(*) FROM {csv(SALES)} GROUP BY ALL"),
         "distinct": to_file(f"SELECT country, count(DISTINCT buyer) FROM {csv(SALES)} GROUP BY ALL"),
         "small-sets": to_file(f"SELECT buyer, count(DISTINCT country) FROM {csv(SALES)} GROUP BY ALL"),
+        "varied-sets": to_file(f"SELECT buyer, count(DISTINCT price) FROM {csv(SALES)} GROUP BY ALL"),
+        "top-ten": to_file(
+            "SELECT ip, count(*) AS n FROM read_parquet(getvariable('files')) GROUP BY ALL ORDER BY n DESC, ip LIMIT 10"
+        ),
         "logs": to_file(
             f"""SELECT {text_of("start")}, * EXCLUDE (start) FROM (
                     SELECT epoch_ms(strptime("time" || zone, '{LOG_TIME}')) // 3600000 * 3600 AS start, status,
@@ -187,6 +191,10 @@ def in_polars(job: str, data: str) -> Callable[[], object] | None:
         "many-groups": lambda: to(csv(SALES).group_by("buyer").len()),
         "distinct": lambda: to(csv(SALES).group_by("country").agg(col("buyer").n_unique())),
         "small-sets": lambda: to(csv(SALES).group_by("buyer").agg(col("country").n_unique())),
+        "varied-sets": lambda: to(csv(SALES).group_by("buyer").agg(col("price").n_unique())),
+        "top-ten": lambda: to(
+            pl.scan_parquet(files).group_by("ip").len().top_k(10, by=["len", "ip"], reverse=[False, True])
+        ),
         "logs": lambda: to(
             csv(LOG, ("bytes",), delim=" ")
             .group_by(hour, "status")

@@ -12,6 +12,7 @@ fn every_filter_gives_what_it_gives_on_json_lines() {
     let folder = in_every_form(&COLUMNS);
     let conditions = [
         "word = 'tea'",
+        "word <> 'tea' AND n > 5",
         "word IS NULL",
         "word > 10",
         "id = 'u5004'",

@@ -162,12 +162,13 @@ impl Table {
     #[inline]
     pub fn drain(&mut self, mut visit: impl FnMut(&[u8], &[State]) -> Result<()>) -> Result<()> {
         let (order, mut merged, mut repeats) = (self.sorted(), Vec::new(), self.asked);
-        let mut groups = self.at(&order).peekable();
-        while let Some((key, first)) = groups.next() {
+        let mut groups = self.at(&order).zip(&order).peekable();
+        while let Some(((key, first), item)) = groups.next() {
             let mut states = first;
-            if self.appending && groups.peek().is_some_and(|next| next.0 == key) {
+            let is_same = |((other, _), next): &((&[u8], _), &Sorted)| item.ties(**next) && *other == key;
+            if self.appending && groups.peek().is_some_and(is_same) {
                 first.clone_into(&mut merged);
-                while let Some((_, more)) = groups.next_if(|next| next.0 == key) {
+                while let Some(((_, more), _)) = groups.next_if(is_same) {
                     merge(&mut merged, more);
                 }
                 states = &merged;

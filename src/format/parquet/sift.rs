@@ -7,6 +7,7 @@ use parquet::file::statistics::Statistics;
 use super::buffer::Buffer;
 use super::limits::{Integers, Limits};
 use super::pieces::{Piece, Pieces};
+use super::plain::NULL;
 use crate::component::Test;
 use crate::format::texts::Texts;
 use crate::{Answer, Sieve};
@@ -97,7 +98,7 @@ impl<'a> Sifter<'a> {
                     let texts = values.texts();
                     let verdicts: Vec<_> =
                         texts.cells.iter().map(|&cell| self.judge(texts.get(cell))).chain([null]).collect();
-                    kept.add(indexes, |index| verdicts[(index as usize).min(verdicts.len() - 1)]);
+                    kept.add_entries(indexes, &verdicts);
                 }
                 None => self.one_by_one(piece, &mut kept),
             }
@@ -176,6 +177,20 @@ impl Kept {
         }
         let seen = seen.to_le_bytes().into_iter().fold(FAILS, |all, own| all | own);
         (self.count, self.next, self.seen) = (count, self.next + items.len() as u32, seen);
+    }
+
+    /// `verdicts` has one for each entry of a dictionary, and then that for NULL.
+    fn add_entries(&mut self, indexes: &[u32], verdicts: &[Verdict]) {
+        let (&null, entries) = verdicts.split_last().expect("there is that for NULL");
+        // After `=` or `<>`, one entry differs from the rest. Comparing with it takes many rows at once.
+        for usual in [FAILS, PASSES, STAYS] {
+            let mut others = (0..).zip(entries).filter(|&(_, &own)| own != usual);
+            if let (Some((odd, &own)), None) = (others.next(), others.next()) {
+                let differs = |is: bool, other: Verdict| u8::from(is).wrapping_neg() & (other ^ usual);
+                return self.add(indexes, |index| usual ^ differs(index == odd, own) ^ differs(index == NULL, null));
+            }
+        }
+        self.add(indexes, |index| verdicts[(index as usize).min(entries.len())]);
     }
 
     #[inline(always)]

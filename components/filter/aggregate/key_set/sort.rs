@@ -16,6 +16,12 @@ impl Sorted {
     pub fn place(self) -> u32 {
         self.0 as u32
     }
+
+    /// Whether the keys may be equal.
+    #[inline(always)]
+    pub fn ties(self, other: Sorted) -> bool {
+        self.0 >> u32::BITS == other.0 >> u32::BITS
+    }
 }
 
 impl<const NUMBERED: bool> KeySet<NUMBERED> {
@@ -58,7 +64,7 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         } else {
             order.sort_unstable();
         }
-        let mut ties = order.chunk_by_mut(|one, other| one.0 >> 32 == other.0 >> 32).filter(|tied| tied.len() > 1);
+        let mut ties = order.chunk_by_mut(|one, other| one.ties(*other)).filter(|tied| tied.len() > 1);
         loop {
             let ask = |tied: &&mut [Sorted]| tied.iter().take(8).for_each(|item| self.ask_for(item.place()));
             let some: smallvec::SmallVec<[_; 16]> = ties.by_ref().take(16).inspect(ask).collect();
