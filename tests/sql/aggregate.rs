@@ -224,6 +224,24 @@ fn a_limit_takes_the_first_of_many_groups() {
 }
 
 #[test]
+fn a_group_with_no_values_takes_none_from_the_one_before() {
+    let folder = Folder::new();
+    let value = |k: u32| if k % 3 == 1 { String::new() } else { format!("v{k}") };
+    folder.put(
+        "in/0.csv",
+        "k,x\n".to_owned() + &(10_000..30_000).map(|k| format!("{k},{}\n", value(k))).collect::<String>(),
+    );
+    let rows = (10_000..30_000).map(|k| format!("{k},{},{},{}\n", value(k), k % 3 == 1, value(k).len().min(1)));
+    let expected = "k,s,none,n\n".to_owned() + &rows.collect::<String>();
+    let config = "By = ['k']\nValues = ['string_agg(DISTINCT x) AS s', 'string_agg(DISTINCT x) IS NULL AS none', \
+                  'count(DISTINCT x) AS n']";
+    in_every_setting(&folder, &topology("Aggregate", config, "out.csv"), |ended, settings| {
+        ended.status(0);
+        assert!(folder.text("out.csv") == expected, "{settings}");
+    });
+}
+
+#[test]
 fn distinct_counts_are_exact_where_common_and_rare_values_meet() {
     let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(7));
     let mut groups = BTreeMap::<u32, BTreeSet<String>>::new();

@@ -247,6 +247,7 @@ impl Measure {
             (_, State::FloatSum(sum)) => Value::finite(sum.total())?,
             (_, State::Least(best) | State::Greatest(best)) => Value::Number(*best),
             (_, State::First(best)) => Value::read(key::attached(best), self.kind, b'.')?,
+            (Function::Join { .. }, State::Set(set)) if set.len() == 0 => Value::Null,
             (Function::Join { separator, .. }, State::Set(set)) => join(set.sorted_keys(), separator, buffer),
             (Function::Join { separator, .. }, State::List(all)) => {
                 let mut sorted: Vec<&[u8]> = list::items(all).collect();

@@ -247,6 +247,8 @@ impl MergeFilter for Aggregate {
     }
 
     fn save(&mut self, journal: &mut Journal) -> Result<()> {
+        // A reload saves before it releases.
+        self.store.spill_all(std::mem::take(&mut self.large))?;
         self.saved.save(&mut self.store, self.closed.load(Relaxed), journal)
     }
 

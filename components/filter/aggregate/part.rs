@@ -54,7 +54,7 @@ impl Part<'_> {
         };
         let (mut items, mut states) = (list::items(&items), vec![State::Empty; width]);
         for (after, &count) in (0..counts.len()).rev().zip(&counts) {
-            states.iter_mut().for_each(|state| *state = State::Empty);
+            states.iter_mut().for_each(State::reset);
             if after == 0 && !last.is_empty() {
                 states = std::mem::take(&mut last);
             }

@@ -29,9 +29,8 @@ pub struct Open {
 /// Emits the groups whose windows end after `emitted` and at or before `closing`.
 pub fn run(report: &Report, all: Store, emitted: i64, closing: i64, out: &mut Emitter) -> Result<Open> {
     let open = Mutex::new(Open { store: all.sibling(all.table.width()), due: i64::MAX });
-    let mut none = all.sibling(0);
-    none.table = Table::of_keys();
-    let (ranked, (ranks, best, rendered)) = (Ranked { none, idle: Mutex::default() }, Default::default());
+    let ranked = Ranked { none: all.for_keys(), idle: Mutex::default() };
+    let (ranks, best, rendered) = Default::default();
     let mut share = Share { report: report.clone(), emitted, closing, ranked: &ranked, ranks, best, rendered };
     if let Windows::Sessions { .. } = report.windows {
         // A session may span parts.

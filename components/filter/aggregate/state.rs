@@ -47,6 +47,7 @@ impl State {
     pub fn merge(&mut self, other: &State) {
         match (self, other) {
             (_, State::Empty) => {}
+            (_, State::Set(other)) if other.len() == 0 => {}
             (own @ State::Empty, _) => *own = other.clone(),
             (State::Count(own), State::Count(other)) => *own += other,
             (State::Sum(own), State::Sum(other)) => own.merge(other),
@@ -67,6 +68,15 @@ impl State {
             (State::Histogram(own), State::Histogram(other)) => own.merge(other),
             (State::Span(first, last), State::Span(from, to)) => (*first, *last) = (*from.min(first), *to.max(last)),
             _ => unreachable!("both states come from the same function"),
+        }
+    }
+
+    /// Makes it ready for the next group's stored states. A set keeps its memory, and with no keys is as `Empty`.
+    #[inline(always)]
+    pub fn reset(&mut self) {
+        match self {
+            State::Set(set) => set.clear(true),
+            _ => *self = State::Empty,
         }
     }
 

@@ -45,6 +45,13 @@ impl Store {
         Store { run: self.run.clone(), budget: self.budget, ..Store::new(width) }
     }
 
+    /// One for each worker's keys while this is drained, with a share of the memory that it leaves.
+    pub fn for_keys(&self) -> Store {
+        let taken = if self.spills.is_empty() { self.table.size() / (self.run().workers() + 1) } else { 0 };
+        let budget = self.budget.saturating_sub(taken).max(self.budget / 4);
+        Store { table: Table::of_keys(), budget, ..self.sibling(0) }
+    }
+
     fn run(&self) -> &Run {
         self.run.as_ref().expect("the filter has started")
     }

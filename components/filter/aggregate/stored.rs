@@ -34,6 +34,10 @@ pub fn merge(bytes: &mut &[u8], own: &mut State) -> Result<()> {
         [COUNT, rest @ ..] => merge_as(rest, State::Count, own),
         [SUM, rest @ ..] => merge_as(rest, State::Sum, own),
         [FIRST, rest @ ..] => merge_as(rest, |rank: &[u8]| State::First(rank.into()), own),
+        [SET, rest @ ..] if let State::Set(set) = own => {
+            let (keys, rest) = take_from_bytes(rest)?;
+            set.add_stored(&keys).map(|()| rest).ok_or(postcard::Error::SerdeDeCustom)
+        }
         all => merge_any(all, own),
     }?;
     Ok(())

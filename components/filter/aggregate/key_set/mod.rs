@@ -258,9 +258,9 @@ impl<const NUMBERED: bool> KeySet<NUMBERED> {
         self.insert_all(other.probes(), |_| {});
     }
 
-    /// Keeps its memory, but for that of the index if keys will only be appended.
-    pub fn clear(&mut self, appending: bool) {
-        if appending {
+    /// Keeps its memory, but perhaps not that of the index.
+    pub fn clear(&mut self, frees_index: bool) {
+        if frees_index {
             self.index = Index::default()
         } else {
             self.index.clear()

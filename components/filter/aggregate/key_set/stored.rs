@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
-use super::{KeySet, Probe};
+use super::{FEW, KeySet, Probe};
 
 impl Serialize for KeySet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -36,15 +36,30 @@ impl Serialize for Bytes<'_> {
     }
 }
 
+/// A stored set, whose keys are still where they were read.
+#[derive(Deserialize)]
+pub struct Borrowed<'a>(&'a [u8], Vec<usize>);
+
+impl KeySet {
+    /// `None` if a key lies outside its set.
+    pub fn add_stored(&mut self, Borrowed(bytes, ends): &Borrowed) -> Option<()> {
+        (ends.is_sorted() && ends.last() <= Some(&bytes.len())).then_some(())?;
+        let starts = [0].iter().chain(ends);
+        let mut keys = starts.zip(ends).map(|(&start, end)| Probe::new(&bytes[start..], end - start));
+        if self.count == 0 {
+            // They all differ.
+            keys.by_ref().take(FEW).for_each(|key| _ = self.append(key));
+        }
+        self.insert_all(keys, |_| {});
+        Some(())
+    }
+}
+
 impl<'de> Deserialize<'de> for KeySet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<KeySet, D::Error> {
-        let ((bytes, ends), mut set) = (<(&[u8], Vec<usize>)>::deserialize(deserializer)?, KeySet::default());
-        if !ends.is_sorted() || ends.last() > Some(&bytes.len()) {
-            return Err(D::Error::custom("a key lies outside its set"));
-        }
-        let starts = [0].iter().chain(&ends);
-        set.insert_all(starts.zip(&ends).map(|(&start, end)| Probe::new(&bytes[start..], end - start)), |_| {});
-        Ok(set)
+        let mut set = KeySet::default();
+        let added = set.add_stored(&Borrowed::deserialize(deserializer)?);
+        added.map(|()| set).ok_or_else(|| D::Error::custom("a key lies outside its set"))
     }
 }
 
