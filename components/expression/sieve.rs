@@ -13,7 +13,6 @@ impl Expression {
     pub fn sieves(&self) -> Vec<Sieve> {
         let mut parts = Vec::new();
         self.add_conjuncts(&mut parts);
-
         parts.iter().zip(1..).map_while(|(part, number)| part.sieve(number == parts.len())).collect()
     }
 

@@ -128,7 +128,7 @@ impl Measure {
             Function::Estimate => distinct::add_roughly(input, states, samples),
             Function::Quantile(_) => self.add_floats(states, samples),
             Function::First { ref order, .. } => self.add_firsts(order, states, samples),
-            _ => self.add_with(states, samples, |_, _| None),
+            Function::Join { .. } => self.add_with(states, samples, |_, _| None),
         }
     }
 
@@ -153,6 +153,7 @@ impl Measure {
         grown
     }
 
+    /// For a sum of floats, or a quantile.
     #[inline(never)]
     fn add_floats(&self, states: &mut Column, samples: &mut Samples) -> usize {
         let (input, mut grown) = (&samples.inputs[self.input.unwrap_or_default()], 0);
@@ -207,7 +208,6 @@ impl Measure {
                 Function::Sum if self.kind == Type::Float => State::FloatSum(Default::default()),
                 Function::Join { order, .. } if order.by_position => State::List(Vec::new()),
                 Function::Join { .. } => State::Set(Box::default()),
-
                 Function::Quantile(_) => State::Histogram(Default::default()),
                 _ => State::Empty,
             };

@@ -103,7 +103,7 @@ impl Store {
         }
         let folder = &self.folder()?;
         let spills = std::thread::scope(|scope| {
-            let write = |mut table: Table| move || Spill::of(&mut table, folder).inspect(|_| table.discard());
+            let write = |mut table: Table| move || Spill::of(&mut table, folder);
             let start = |table| std::thread::Builder::new().spawn_scoped(scope, write(table));
             let ends = tables.into_iter().map(start).collect::<Result<Vec<_>, _>>()?.into_iter().map(|own| own.join());
             ends.map(|end| end.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect::<Result<Vec<_>>>()

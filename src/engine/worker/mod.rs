@@ -286,14 +286,13 @@ impl Worker {
             let taken = stage.next.iter().any(|edge| edge.tag == Some(tag));
             (if taken { &tally.passed } else { &tally.dropped }).add(rows.len() as u64);
         }
-        if let Some(first) = sorter.first_emitted.filter(|_| !sorter.rejected.is_empty()) {
+        let is_emitted = |(row, _): &mut (u32, _)| sorter.first_emitted.is_some_and(|first| *row >= first);
+        let mut emitted: Vec<_> = sorter.rejected.extract_if(.., is_emitted).collect();
+        self.reject(index, node, batch, view, &mut sorter.rejected);
+        if !emitted.is_empty() {
             // These have the fields that the filter writes, and not those that it reads.
-            let mut emitted = sorter.rejected.extract_if(.., |(row, _)| *row >= first).collect();
-            self.reject(index, node, batch, view, &mut sorter.rejected);
             let after = View::new(&batch.layout, &stage.after, &self.shared.binder().fields);
             self.reject(index, node, batch, &after, &mut emitted);
-        } else {
-            self.reject(index, node, batch, view, &mut sorter.rejected);
         }
         self.follow(&stage.next, batch, &sorter.kept, &sorter.tagged, turn)
     }
